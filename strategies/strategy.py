@@ -1,0 +1,56 @@
+"""A strategy turns each peer's scores of the boxes into the weights that the peers train with."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from strategies.exchanges import Exchange, Keep
+from strategies.scores import Scores
+
+
+class StrategyError(ValueError):
+    """A part of a strategy gave something that is not a weight per box."""
+
+
+@dataclass(frozen=True)
+class Strategy:
+    minimizer: Callable[[Scores, float], Tensor]  # scores, threshold -> (N,) weights in [0, 1]
+    schedule: Callable[[float], float] = lambda progress: 0.0  # progress in [0, 1] -> threshold
+    exchange: Exchange = field(default_factory=Keep)
+
+    def weigh(
+        self, scores: Sequence[Scores], progress: float, seeds: Sequence[int]
+    ) -> tuple[Tensor, float]:
+        """Return the (peers, N) weights and the threshold. Each peer has its scores and a seed."""
+        peers, boxes = len(scores), len(scores[0])
+        # Each part gets copies, so one that works in place cannot change what is recorded.
+        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seeds[0])
+            threshold = float(self.schedule(progress))
+            if not boxes:
+                return torch.zeros(peers, 0), threshold
+            own = []
+            for peer_scores, seed in zip(scores, seeds, strict=True):
+                torch.default_generator.manual_seed(seed)
+                weights = self.minimizer(peer_scores.copy(), threshold)
+                own.append(_checked(weights, (boxes,), "minimizer"))
+            exchanged = self.exchange(torch.stack(own), [each.copy() for each in scores])
+            if isinstance(exchanged, list | tuple):
+                exchanged = torch.stack(exchanged)
+            return _checked(exchanged, (peers, boxes), "exchange"), threshold
+
+
+def _checked(weights: object, shape: tuple[int, ...], part: str) -> Tensor:
+    if not isinstance(weights, Tensor):
+        raise StrategyError(f"its {part} gave a {type(weights).__name__}, not a tensor")
+    if weights.shape != shape:
+        raise StrategyError(f"its {part} gave shape {tuple(weights.shape)}, not {shape}")
+    weights = weights.float()
+    if weights.isnan().any():
+        raise StrategyError(f"its {part} gave NaN")
+    low, high = weights.aminmax()
+    if low < 0 or high > 1:
+        raise StrategyError(f"its {part} gave weights from {low:g} to {high:g}, outside [0, 1]")
+    return weights
