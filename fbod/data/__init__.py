@@ -1,0 +1,1 @@
+"""From files to batches: readers, the frame cache, views and augmentation."""

@@ -1,0 +1,70 @@
+"""Turning planned views into batches of tensors on the device."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fbod.data.frameset import FrameSet
+from fbod.data.views import Views
+
+
+class Batch(NamedTuple):
+    windows: Tensor  # (B, 5, 3, H, W) uint8
+    effects: Tensor  # (B, any) for the augmentation
+    boxes: Tensor  # (B, M, 4)
+    valid: Tensor  # (B, M)
+    longest_side: int
+
+
+class Slots(NamedTuple):
+    """What the host knows of a batch's (B, M) slots."""
+
+    box_ids: Tensor  # -1 in padding
+    scorable: Tensor
+
+
+def batches(
+    frames: FrameSet, views: Views, batch_size: int, device: torch.device, zoomed: bool = False
+) -> Iterator[tuple[Batch, Slots]]:
+    """Yield `views` in batches. On a GPU their shapes are the same for all views of `frames`."""
+    box_ids, boxes, scorable = views.box_ids, views.boxes, views.centred_boxes()
+    if device.type == "cuda":
+        padding = [(0, 0), (0, frames.most_boxes - box_ids.shape[1])]
+        box_ids, scorable = np.pad(box_ids, padding, constant_values=-1), np.pad(scorable, padding)
+        boxes = np.pad(boxes, [*padding, (0, 0)])
+        longest_side = max(views.size) if zoomed else frames.longest_side
+    else:
+        longest_side = (boxes[..., 2:] - boxes[..., :2])[box_ids >= 0].max(initial=1)
+
+    tensors = (
+        _gather_windows(frames.pixels(device), views, device),
+        torch.as_tensor(views.effects, dtype=torch.float32).to(device),
+        torch.as_tensor(boxes, dtype=torch.float32).to(device),
+        torch.as_tensor(box_ids >= 0).to(device),
+        torch.as_tensor(box_ids),
+        torch.as_tensor(scorable),
+    )
+    for windows, effects, corners, valid, *slots in zip(
+        *(t.split(batch_size) for t in tensors), strict=True
+    ):
+        yield Batch(windows, effects, corners, valid, math.ceil(longest_side)), Slots(*slots)
+
+
+def _gather_windows(pixels: Tensor, views: Views, device: torch.device) -> Tensor:
+    """Copy the views' lines of pixels out of the cache, which may be on the host."""
+    (width, height), (frame_height, frame_width) = views.size, pixels.shape[2:]
+    (x, y), (flip_x, flip_y) = views.origins.T[..., None], views.flips.T
+    lines = y + np.where(flip_y[:, None], np.arange(height)[::-1], np.arange(height))
+    line_starts = torch.as_tensor(lines * frame_width + x).to(pixels.device)
+    planes = torch.as_tensor(views.rows[..., None] * 3 + np.arange(3)).to(pixels.device)
+    starts = planes[..., None] * (frame_height * frame_width) + line_starts[:, None, None]
+    every_line = pixels.view(-1).unfold(0, width, 1)
+    windows = every_line[starts].to(device)
+    if flip_x.any():
+        mirrored = torch.as_tensor(np.flatnonzero(flip_x)).to(device)
+        windows[mirrored] = windows[mirrored].flip(-1)
+    return windows

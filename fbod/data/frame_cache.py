@@ -1,0 +1,72 @@
+"""Decoding clips once into a file of letterboxed uint8 frames, named by their content."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+from fbod.data.cache import cache_folder, content_key
+from fbod.data.clip import Clip
+from fbod.data.letterbox import Letterbox
+from fbod.errors import InputError
+from fbod.storage import FORMAT_VERSION, digest, published
+
+WINDOW = np.arange(-2, 3)  # a window's frames, relative to the labelled one
+
+
+def frames_needed(clip: Clip) -> np.ndarray:
+    """Return the rising numbers of the frames that the clip's windows show."""
+    numbers = np.unique(clip.frames[:, None] + WINDOW).tolist()
+    return np.array([number for number in numbers if clip.footage.has(number)], dtype=np.int64)
+
+
+def cached_frames(clips: Sequence[Clip], size: tuple[int, int]) -> tuple[Path, np.ndarray]:
+    """Return a file of (rows, 3, height, width) RGB, and each clip's first row and the total.
+
+    A clip's first row is a black frame, and its `frames_needed` follow.
+    """
+    needed = [frames_needed(clip) for clip in clips]
+    starts = np.cumsum([0, *(1 + len(frames) for frames in needed)])
+    contents = [content_key(clip.footage.files) for clip in clips]
+    name = digest(FORMAT_VERSION, size, contents, [frames.tolist() for frames in needed])
+    path = cache_folder() / "frames" / f"{name}.rgb"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            for abandoned in path.parent.glob(f".{path.name}.*.part"):
+                abandoned.unlink()
+            _decode(clips, needed, starts, size, path)
+    return path, starts
+
+
+def _decode(
+    clips: Sequence[Clip],
+    needed: list[np.ndarray],
+    starts: np.ndarray,
+    size: tuple[int, int],
+    path: Path,
+) -> None:
+    row_bytes = 3 * size[0] * size[1]
+    total, free = int(starts[-1]) * row_bytes, shutil.disk_usage(path.parent).free
+    if total > free:
+        raise InputError(
+            f"{path.parent}: the decoded frames need {total / 1e9:.1f} GB, and {free / 1e9:.1f} GB "
+            "are free. Lower data.size, raise data.frame_step, or point FBOD_SEARCH_CACHE elsewhere."
+        )
+
+    def decode_clip(clip: Clip, frames: np.ndarray, start: int) -> None:
+        letterbox = Letterbox(clip.footage.size, size)
+        black = np.zeros((*clip.footage.size[::-1], 3), np.uint8)
+        with draft.open("r+b") as file:
+            file.seek(start * row_bytes)
+            for image in chain([black], clip.footage.read(frames.tolist())):
+                file.write(letterbox.planes(image).data)
+
+    with published(path) as draft, ThreadPoolExecutor(os.cpu_count()) as pool:
+        draft.touch()
+        list(pool.map(decode_clip, clips, needed, starts.tolist()))

@@ -1,0 +1,85 @@
+"""Generated footage of birds, written as real video and label files in the FBD-SV-2024 layout."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated
+from xml.etree.ElementTree import Element, ElementTree, SubElement
+
+import cv2
+import numpy as np
+from annotated_types import Ge, Interval, MultipleOf
+from filelock import FileLock
+
+from fbod.data.cache import cache_folder
+from fbod.data.scenes import Scene
+from fbod.seeds import derive_seed
+from fbod.storage import digest, published
+from strategies import Share
+
+GENERATOR_VERSION = 1  # part of the folder's name: raise it when the footage changes
+Side = Annotated[int, Interval(ge=64, le=4096), MultipleOf(2)]
+Clips = Annotated[int, Interval(ge=1, le=10_000)]
+
+
+@dataclass(frozen=True)
+class Synthetic:
+    """The fields are the keys under `data.synthetic`."""
+
+    train_clips: Clips = 40
+    val_clips: Clips = 8
+    test_clips: Clips = 12
+    frames: Annotated[int, Interval(ge=1, le=10_000)] = 16
+    size: tuple[Side, Side] = (192, 128)
+    birds: Annotated[int, Interval(ge=1, le=500)] = 3  # the most in one clip
+    wrong_labels: Share = 0.04  # of the training boxes, which are put where no bird is
+    seed: Annotated[int, Ge(0)] = 0
+
+    def folder(self) -> Path:
+        """Return where the footage lies in the cache, writing it if it is new."""
+        path = cache_folder() / "synthetic" / digest(GENERATOR_VERSION, asdict(self))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                with published(path) as draft:
+                    self.write(draft)
+        return path
+
+    def write(self, root: Path) -> None:
+        counts = {"train": self.train_clips, "val": self.val_clips, "test": self.test_clips}
+        for split, count in counts.items():
+            for kind in ("videos", "labels"):
+                (root / kind / split).mkdir(parents=True)
+            for number in range(count):
+                self._write_clip(root, split, f"{split}_{number}")
+
+    def _write_clip(self, root: Path, split: str, name: str) -> None:
+        rng = np.random.default_rng(derive_seed(self.seed, name))
+        scene = Scene(self.size, rng.integers((self.birds + 2) // 3, self.birds + 1), rng)
+        path = root / "videos" / split / f"{name}.mp4"
+        video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 25, self.size)
+        for frame in range(self.frames):
+            image, boxes = scene.render(frame)
+            video.write(image)
+            wrong = rng.random(len(boxes)) < (self.wrong_labels if split == "train" else 0)
+            sides = boxes[:, 2:] - boxes[:, :2]
+            elsewhere = rng.integers(0, self.size - sides + 1)
+            boxes[wrong] = np.hstack([elsewhere, elsewhere + sides])[wrong]
+            write_voc(
+                root / "labels" / split / f"{name}_{frame:06}.xml", self.size, boxes, scene.grades
+            )
+        video.release()
+
+
+def write_voc(path: Path, size: tuple[int, int], boxes: np.ndarray, grades: np.ndarray) -> None:
+    def add(parent: Element, tag: str, **children: object) -> Element:
+        element = SubElement(parent, tag)
+        for key, value in children.items():
+            SubElement(element, key).text = str(value)
+        return element
+
+    root = Element("annotation")
+    add(root, "size", width=size[0], height=size[1], depth=3)
+    for (x1, y1, x2, y2), grade in zip(boxes, grades, strict=True):
+        bird = add(root, "object", name="bird", difficult=grade)
+        add(bird, "bndbox", xmin=x1 + 1, ymin=y1 + 1, xmax=x2, ymax=y2)
+    ElementTree(root).write(path)

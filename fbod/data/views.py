@@ -1,0 +1,95 @@
+"""Views: which part of which frames each sample shows, and where its boxes then lie.
+
+Views are planned on the host, many at once, so that no step waits for the device.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fbod.data.frameset import FrameSet
+
+BACKGROUND_SHARE = 0.4  # of training crops; the others each show a box
+
+
+@dataclass(frozen=True)
+class Views:
+    size: tuple[int, int]  # width and height of every view
+    rows: np.ndarray  # (n, 5) in the frame cache
+    origins: np.ndarray  # (n, 2) x and y of the top left corner
+    flips: np.ndarray  # (n, 2) whether x and y are mirrored
+    pictures: np.ndarray  # (n, 4) corners of the footage between the grey bars, in the view
+    box_ids: np.ndarray  # (n, M), padded with -1
+    boxes: np.ndarray  # (n, M, 4) corners in the view
+    effects: np.ndarray  # (n, any) what an augmentation drew
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def cropped(self, crop: int, origins: np.ndarray) -> "Views":
+        """Cut a square from each whole frame, as near `origins` as fits; keep the boxes in it."""
+        width, height = (min(crop, side) for side in self.size)
+        origins = np.floor(origins).clip(0, np.subtract(self.size, (width, height))).astype(int)
+        shift = np.tile(origins, 2)
+        boxes = self.boxes - shift[:, None]
+        seen = ((boxes[..., 2:] > 0) & (boxes[..., :2] < (width, height))).all(-1)
+        seen &= self.box_ids >= 0
+        slots = np.argsort(~seen, axis=1, kind="stable")[:, : max(1, seen.sum(1).max())]
+        return replace(
+            self,
+            size=(width, height),
+            origins=origins,
+            pictures=self.pictures - shift,
+            box_ids=np.take_along_axis(np.where(seen, self.box_ids, -1), slots, 1),
+            boxes=np.take_along_axis(boxes, slots[..., None], 1),
+        )
+
+    def flipped(self, flips: np.ndarray) -> "Views":
+        def mirror(corners: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
+            return np.where(mirrored, np.tile(self.size, 2) - np.roll(corners, 2, -1), corners)
+
+        both = np.tile(flips, 2)
+        pictures, boxes = mirror(self.pictures, both), mirror(self.boxes, both[:, None])
+        return replace(self, flips=flips, pictures=pictures, boxes=boxes)
+
+    def centred_boxes(self) -> np.ndarray:
+        """Mark the (n, M) boxes whose centre the view shows: enough of them to score."""
+        centres = _centres(self.boxes)
+        return ((centres >= 0) & (centres <= self.size)).all(-1) & (self.box_ids >= 0)
+
+
+def whole_frames(frames: FrameSet, windows: np.ndarray, repeat_edges: bool) -> Views:
+    box_ids = frames.box_ids(windows)
+    boxes = np.zeros((*box_ids.shape, 4), np.float32)
+    boxes[box_ids >= 0] = frames.boxes[box_ids[box_ids >= 0]]
+    return Views(
+        frames.size,
+        frames.rows(windows, repeat_edges),
+        origins=np.zeros((len(windows), 2), int),
+        flips=np.zeros((len(windows), 2), bool),
+        pictures=frames.pictures[frames.window_clips[windows]],
+        box_ids=box_ids,
+        boxes=boxes,
+        effects=np.zeros((len(windows), 1), np.float32),
+    )
+
+
+def crops_around(frames: FrameSet, box_ids: np.ndarray, crop: int, repeat_edges: bool) -> Views:
+    """Return a crop centred on each box, on the grid of cells that the whole frame has."""
+    views = whole_frames(frames, frames.box_windows[box_ids], repeat_edges)
+    return views.cropped(crop, np.round((_centres(frames.boxes[box_ids]) - crop / 2) / 16) * 16)
+
+
+def random_crops(views: Views, crop: int, rng: np.random.Generator) -> Views:
+    """Crop whole frames: most with one of their boxes somewhere in view, the others anywhere."""
+    count = len(views)
+    boxes = (views.box_ids >= 0).sum(1)
+    chosen = views.boxes[np.arange(count), (rng.random(count) * boxes).astype(int)]
+    at_box = _centres(chosen) - crop * rng.uniform(0.15, 0.85, (count, 2))
+    anywhere = rng.uniform(views.pictures[:, :2], views.pictures[:, 2:]) - crop / 2
+    background = (rng.random(count) < BACKGROUND_SHARE) | (boxes == 0)
+    return views.cropped(crop, np.where(background[:, None], anywhere, at_box))
+
+
+def _centres(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2

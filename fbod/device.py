@@ -1,0 +1,100 @@
+"""Running a network's functions on a GPU as captured graphs, and on a CPU as they are."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+WARM_UP_CALLS = 2  # cuDNN chooses its kernels in these, and the compiler runs
+CALLS_IN_FLIGHT = 4
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+class Lane:
+    """Calls functions of tensors and plain values. This one is for a CPU."""
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Return `function(*arguments)`: a tensor or None. Read it only after `wait`."""
+        return function(*arguments)
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Run the block after what was called before it."""
+        yield
+
+    def wait(self) -> None:
+        """Return when every call has finished."""
+
+
+class GpuLane(Lane):
+    """A CUDA stream of its own, on which each function and shape is captured once and replayed.
+
+    Peers on their own lanes overlap with each other, and with the feeding of the next batch.
+    """
+
+    def __init__(self, device: torch.device, capture: bool) -> None:
+        self._device, self._capture = device, capture
+        self._stream = torch.cuda.Stream(device)
+        self._pool = torch.cuda.graph_pool_handle()
+        self._calls: Counter[tuple] = Counter()
+        self._graphs: dict[tuple, tuple[torch.cuda.CUDAGraph, list[Any], Tensor | None]] = {}
+        self._in_flight: deque[torch.cuda.Event] = deque()
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        key = (function.__name__, *(a.shape if isinstance(a, Tensor) else a for a in arguments))
+        self._calls[key] += 1
+        with self.entered():
+            for argument in arguments:
+                if isinstance(argument, Tensor):
+                    argument.record_stream(self._stream)
+            if self._capture and self._calls[key] > WARM_UP_CALLS:
+                result = self._replay(key, function, arguments)
+            else:
+                result = function(*arguments)
+        # Without a bound the host would run ahead, holding a whole epoch of batches.
+        self._in_flight.append(self._stream.record_event())
+        if len(self._in_flight) > CALLS_IN_FLIGHT:
+            self._in_flight.popleft().synchronize()
+        return result
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        self._stream.wait_stream(torch.cuda.current_stream(self._device))
+        with torch.cuda.stream(self._stream):
+            yield
+
+    def wait(self) -> None:
+        self._stream.synchronize()
+
+    def _replay(self, key: tuple, function: Callable[..., Any], arguments: tuple) -> Tensor | None:
+        if key not in self._graphs:
+            inputs = [a.clone() if isinstance(a, Tensor) else a for a in arguments]
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(
+                graph, self._pool, self._stream, capture_error_mode="thread_local"
+            ):
+                output = function(*inputs)
+            self._graphs[key] = graph, inputs, output
+        graph, inputs, output = self._graphs[key]
+        for fixed, argument in zip(inputs, arguments, strict=True):
+            if isinstance(fixed, Tensor):
+                fixed.copy_(argument)
+        graph.replay()
+        return None if output is None else output.clone()
+
+
+def make_lane(device: torch.device, capture: bool) -> Lane:
+    return GpuLane(device, capture) if device.type == "cuda" else Lane()
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """Compute in bfloat16 on a GPU that has it."""
+    enabled = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    # Cached casts would outlive a capture and go stale.
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)

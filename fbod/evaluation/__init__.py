@@ -1,0 +1,1 @@
+"""From a detector and labelled clips to AP and FDR."""

@@ -1,0 +1,28 @@
+"""Detecting in labelled clips and matching the detections with the labels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fbod.data.frameset import FrameSet
+from fbod.evaluation.detection import detect
+from fbod.evaluation.metrics import Matches, Truth
+from fbod.runner import Runner
+
+
+def evaluate(
+    peers: Sequence[Runner], frames: FrameSet, at_most: int | None = None
+) -> list[Matches]:
+    """Return each peer's matches in all windows, or in `at_most` evenly spaced ones."""
+    count = min(len(frames), at_most or len(frames))
+    windows = (np.arange(count) * 2 + 1) * len(frames) // (2 * count)
+    searched = np.isin(frames.box_windows, windows)
+    labels = frames.labels[searched]
+    truth = Truth(
+        frames.window_clips,
+        frames.window_frames,
+        frames.box_windows[searched],
+        labels["corners"],
+        labels["grade"],
+    )
+    return [Matches.of(found, truth) for found in detect(peers, frames, windows)]

@@ -1,0 +1,156 @@
+"""AP, FDR and recall from matched detections, with any clip counted any number of times."""
+
+import json
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from fbod.evaluation import matching
+
+Protocol = Literal["standard", "authors"]
+METRICS = ("ap50", "ap75", "ap", "fdr", "recall")
+
+CONFIDENT = 0.3  # the paper's cut: for FDR and recall, and under its protocol for AP too
+VOC_RECALLS, COCO_RECALLS = np.arange(11) / 10, np.linspace(0, 1, 101)
+
+MATCH = np.dtype(
+    [
+        ("clip", "i4"),
+        ("frame", "i4"),
+        ("corners", "f4", 4),
+        ("score", "f4"),
+        ("true_voc", "?"),  # at IoU above 0.5
+        ("found_grade", "i1"),  # of the box that it finds at IoU above 0.2, or -1
+        ("true_coco", "i2"),  # a bit for each of COCO's thresholds; -1 past 100 in a frame
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Truth:
+    """The labels of the windows that were searched."""
+
+    window_clips: np.ndarray  # for every window number
+    window_frames: np.ndarray
+    box_windows: np.ndarray  # sorted
+    corners: np.ndarray
+    grades: np.ndarray
+
+
+@dataclass(frozen=True)
+class Matches:
+    """Detections by falling score.
+
+    For a bootstrap, each row of `repeats` says how often each clip counts. None is one row of ones.
+    """
+
+    records: np.ndarray  # of dtype MATCH
+    boxes: np.ndarray  # (clips, 4) how many there are of each grade
+
+    @classmethod
+    def of(cls, found: np.ndarray, truth: Truth) -> "Matches":
+        found = found[np.lexsort((-found["score"], found["window"]))]
+        pairs = matching.overlapping_pairs(found, truth.box_windows, truth.corners)
+        records = np.empty(len(found), MATCH)
+        records["clip"] = truth.window_clips[found["window"]]
+        records["frame"] = truth.window_frames[found["window"]]
+        records["corners"], records["score"] = found["corners"], found["score"]
+        records["true_voc"] = matching.match_voc(pairs, len(found), matching.VOC_IOU) >= 0
+        loose = matching.match_voc(pairs, len(found), matching.LOOSE_IOU)
+        records["found_grade"] = np.append(truth.grades, -1)[loose]
+        bits = matching.match_coco(pairs, found["window"]) @ (1 << np.arange(10))
+        counted = matching.rank_in_runs(found["window"]) < matching.COCO_DETECTIONS
+        records["true_coco"] = np.where(counted, bits, -1)
+        boxes = np.zeros((truth.window_clips.max() + 1, 4), int)
+        np.add.at(boxes, (truth.window_clips[truth.box_windows], truth.grades), 1)
+        return cls(records[np.argsort(-records["score"], kind="stable")], boxes)
+
+    def metrics(self, protocol: Protocol = "standard") -> dict[str, float]:
+        return {name: self.metric(name, protocol).item() for name in METRICS}
+
+    def metric(
+        self, name: str, protocol: Protocol, repeats: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return a value for each row of `repeats`."""
+        if name in ("fdr", "recall"):
+            return self.fdr_and_recall(CONFIDENT, repeats)[:, int(name == "recall")]
+        records = self._above(CONFIDENT if protocol == "authors" else 0)
+        if name == "ap50" and protocol == "standard":
+            return self._precision_at(VOC_RECALLS, records, records["true_voc"], repeats).mean(1)
+        records = records[records["true_coco"] >= 0]
+        curves = [
+            self._precision_at(
+                COCO_RECALLS, records, records["true_coco"] & (1 << bit) > 0, repeats
+            )
+            for bit in {"ap50": [0], "ap75": [5], "ap": range(10)}[name]
+        ]
+        return np.mean(curves, axis=(0, 2))
+
+    def fdr_and_recall(self, cut: float, repeats: np.ndarray | None = None) -> np.ndarray:
+        """Return (rows of `repeats`, 2), both at IoU above 0.2 over scores above `cut`."""
+        records = self._above(cut)
+        found = records["found_grade"] >= 0
+        counts, boxes = self._count(records, found.astype(int), 2, repeats)
+        false, true = counts.T
+        return np.column_stack([false / (false + true).clip(min=1), true / boxes.clip(min=1)])
+
+    def cut_for_recall(self, recall: float) -> float:
+        """Return the highest cut whose detections reach `recall`, which must be within reach."""
+        scores = self.records["score"][self.records["found_grade"] >= 0]
+        needed = math.ceil(recall * self.boxes.sum() - 1e-9)
+        return float(np.nextafter(scores[needed - 1], np.float32(0))) if needed else 1.0
+
+    def recall_by_grade(self) -> dict[int, float]:
+        found, totals = self._above(CONFIDENT)["found_grade"], self.boxes.sum(0)
+        return {grade: float((found == grade).sum() / n) for grade, n in enumerate(totals) if n}
+
+    def precision_at(self, recalls: np.ndarray) -> np.ndarray:
+        """The precision-recall curve under VOC's rule."""
+        return self._precision_at(recalls, self.records, self.records["true_voc"], None)[0]
+
+    def table(self) -> pa.Table:
+        corners = dict(zip(("x1", "y1", "x2", "y2"), self.records["corners"].T, strict=True))
+        metadata = {"boxes": json.dumps(self.boxes.tolist())}
+        plain = {name: self.records[name] for name in MATCH.names or () if name != "corners"}
+        return pa.table(plain | corners, metadata=metadata)
+
+    @classmethod
+    def from_table(cls, table: pa.Table) -> "Matches":
+        records = np.empty(len(table), MATCH)
+        for name in MATCH.names or ():
+            keys = ("x1", "y1", "x2", "y2") if name == "corners" else (name,)
+            records[name] = np.column_stack([table[key] for key in keys]).reshape(
+                records[name].shape
+            )
+        return cls(records, np.array(json.loads(table.schema.metadata[b"boxes"])))
+
+    def _above(self, cut: float) -> np.ndarray:
+        return self.records[: np.count_nonzero(self.records["score"] > cut)]
+
+    def _count(
+        self, records: np.ndarray, bins: np.ndarray, width: int, repeats: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return, for each row of `repeats`, the records in each of `width` bins, and the boxes."""
+        if repeats is None:
+            return np.bincount(bins, minlength=width)[None], self.boxes.sum()[None]
+        cells = records["clip"].astype(int) * width + bins
+        by_clip = np.bincount(cells, minlength=len(self.boxes) * width).reshape(-1, width)
+        return repeats @ by_clip.astype(float), repeats @ self.boxes.sum(1)
+
+    def _precision_at(
+        self, recalls: np.ndarray, records: np.ndarray, hits: np.ndarray, repeats: np.ndarray | None
+    ) -> np.ndarray:
+        """Return the best precision at each of `recalls` or beyond, or 0 if that is out of reach."""
+        # Precision peaks only where a run of hits ends, so the list is counted run by run.
+        ends = hits & ~np.append(hits[1:], False)[: len(hits)]
+        counts, boxes = self._count(
+            records, 2 * (ends.cumsum() - ends) + hits, 2 * ends.sum() + 2, repeats
+        )
+        false, true = counts[:, 0:-2:2].cumsum(1), counts[:, 1:-2:2].cumsum(1)
+        precision = np.pad(true / (true + false).clip(min=1), [(0, 0), (0, 1)])
+        best = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
+        reached = [row.searchsorted(recalls) for row in true / boxes.clip(min=1)[:, None]]
+        return np.take_along_axis(best, np.array(reached), axis=1)

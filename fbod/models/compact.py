@@ -1,0 +1,85 @@
+"""`fbod-small` and `fbod-nano`: small U-nets over a frame and its motion."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from annotated_types import Interval
+from torch import Tensor, nn
+from torch.nn.functional import conv2d
+
+from fbod.models.heat_map import HeatMapDetector
+from fbod.models.layers import doubled
+from fbod.models.registry import register_model
+
+Width = Annotated[int, Interval(ge=4, le=128)]
+
+
+class Block(nn.Module):
+    """Convolution, BatchNorm and ReLU."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+        self.norm = nn.BatchNorm2d(outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        conv, norm = self.conv, self.norm
+        if self.training or x.is_cuda:
+            return norm(conv(x)).relu_()
+        # A CPU's convolution adds a bias for free, so folding BatchNorm in saves a pass.
+        weight, bias = nn.utils.fuse_conv_bn_weights(
+            conv.weight,
+            None,
+            norm.running_mean,
+            norm.running_var,
+            norm.eps,
+            norm.weight,
+            norm.bias,  # type: ignore[arg-type]
+        )
+        return conv2d(x, weight, bias, conv.stride, conv.padding).relu_()
+
+
+class CompactNet(HeatMapDetector):
+    """Goes down to stride 16, doubling its width, and adds its way back up to stride 4."""
+
+    stride = 4
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.stem = Block(self.input_channels, width, stride=2)
+        self.down = nn.ModuleList(
+            nn.Sequential(Block(n, 2 * n, stride=2), Block(2 * n, 2 * n))
+            for n in (width, 2 * width, 4 * width)
+        )
+        self.narrow = nn.ModuleList(Block(2 * n, n, kernel=1) for n in (4 * width, 2 * width))
+        self.fuse = nn.ModuleList(Block(n, n) for n in (4 * width, 2 * width))
+        self.head = nn.Conv2d(2 * width, 5, 1)
+        nn.init.normal_(self.head.weight, std=0.01)
+        self.head.bias = nn.Parameter(self.head.weight.new_zeros(5))
+
+    def maps(self, inputs: Tensor) -> Tensor:
+        levels = [self.stem(inputs)]
+        for down in self.down:
+            levels.append(down(levels[-1]))
+        x = levels.pop()
+        for narrow, fuse in zip(self.narrow, self.fuse, strict=True):
+            x = fuse(levels.pop() + doubled(narrow(x)))
+        return self.head(x)
+
+
+@register_model("fbod-small")
+class FbodSmall(CompactNet):
+    """A compact model for a GPU, or a patient CPU."""
+
+    recipe = replace(HeatMapDetector.recipe, batch_size=32, crop=128)
+
+    def __init__(self, width: Width = 16) -> None:
+        super().__init__(width)
+
+
+@register_model("fbod-nano")
+class FbodNano(CompactNet):
+    """A compact model for a CPU."""
+
+    def __init__(self, width: Width = 8) -> None:
+        super().__init__(width)

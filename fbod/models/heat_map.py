@@ -1,0 +1,104 @@
+"""Detectors that mark the centres of objects on a heat map: their input, loss and scores."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid, max_pool2d
+
+from fbod.models.detector import Detector, Prediction, Targets
+from fbod.models.geometry import (
+    Patches,
+    box_scores,
+    cell_centres,
+    centres,
+    ciou,
+    iou,
+    positive_loss,
+    sizes,
+)
+from fbod.recipe import Recipe
+
+MOTION_GAIN = 4
+START_SIZE = 16  # pixels; a box that overlaps nothing gets no gradient from IoU
+START_PROBABILITY = 0.01
+BOX_GAIN = 2
+
+
+class HeatMapDetector(Detector):
+    """A subclass gives `stride` and `maps`. A box's own anchors are the cells at its centre."""
+
+    stride: int
+    input_channels = 8
+    recipe = Recipe(
+        prior_epochs=3,
+        epochs=6,
+        batch_size=16,
+        lr=3e-3,
+        lr_schedule="cosine",
+        optimizer="adamw",
+        weight_decay=0.01,
+        augmentation="light",
+        crop=64,
+    )
+    repeat_edges = True
+    max_candidates = 300
+
+    def maps(self, inputs: Tensor) -> Tensor:
+        """Map (B, 8, H, W) to (B, 5, H / stride, W / stride): logit, shift and log size."""
+        raise NotImplementedError
+
+    def encode(self, windows: Tensor) -> Tensor:
+        """Give the middle frame, and how each other frame's green differs from it."""
+        # Green carries most of the brightness, and one plane is a third of the work.
+        green = windows[:, :, 1]
+        planes = torch.cat([windows[:, 2], green], dim=1).float()
+        planes[:, 3:] -= planes[:, 1:2]
+        planes[:, :3] /= MOTION_GAIN
+        return planes.mul_(MOTION_GAIN / 255)
+
+    def forward(self, inputs: Tensor) -> Prediction:
+        maps = (
+            self.maps(inputs.contiguous(memory_format=torch.channels_last)).float().movedim(1, -1)
+        )
+        logits = maps[..., 0] + math.log(START_PROBABILITY / (1 - START_PROBABILITY))
+        centre = cell_centres(logits, self.stride) + self.stride * maps[..., 1:3]
+        half = START_SIZE / 2 * maps[..., 3:].clamp(max=6).exp()
+        return Prediction(logits, torch.cat([centre - half, centre + half], dim=-1))
+
+    def loss(self, prediction: Prediction, targets: Targets, weights: Tensor) -> Tensor:
+        """A focal loss whose negatives fade towards each centre, plus 1 − IoU."""
+        patches, heat, positive = self._assign(prediction, targets)
+        logits = prediction.logits.flatten(1)
+        cold = (1 - patches.scatter(torch.maximum(heat, positive), "amax")).square().square()
+        negatives = (cold * logits.sigmoid().square() * -logsigmoid(-logits)).sum()
+
+        near = patches.gather(logits)
+        overlap = iou(patches.gather_boxes(prediction.boxes), targets.boxes[:, :, None])
+        errors = (-near).sigmoid().square() * -logsigmoid(near) + BOX_GAIN * (1 - overlap)
+        positives = (errors * positive * weights[..., None]).sum()
+        return (positives + negatives) / positive.sum().clamp(min=1)
+
+    def score(self, prediction: Prediction, targets: Targets) -> tuple[Tensor, Tensor]:
+        patches, _, positive = self._assign(prediction, targets)
+        probability = patches.gather(prediction.logits.flatten(1)).sigmoid()
+        overlap = ciou(patches.gather_boxes(prediction.boxes), targets.boxes[:, :, None])
+        return box_scores(probability, positive_loss(probability, overlap), positive)
+
+    def detection_scores(self, prediction: Prediction) -> Tensor:
+        scores = prediction.logits.sigmoid()
+        return scores * (scores == max_pool2d(scores, 3, stride=1, padding=1))
+
+    def _assign(self, prediction: Prediction, targets: Targets) -> tuple[Patches, Tensor, Tensor]:
+        """Return each box's cells, their (B, M, K) heat, and which of them are positive."""
+        patches = Patches.under(targets, prediction.logits, self.stride)
+        boxes = targets.boxes[:, :, None, None]
+        centre, spread = centres(boxes), (sizes(boxes) / 6).clamp(min=1e-3)
+        dx, dy = patches.x - centre[..., 0], patches.y - centre[..., 1]
+        heat = (-0.5 * (dx / spread[..., 0]).square()).exp() * (
+            -0.5 * (dy / spread[..., 1]).square()
+        ).exp()
+        # The cell that holds the centre is positive however small the box.
+        holds_centre = (dx.abs() <= self.stride / 2) & (dy.abs() <= self.stride / 2)
+        positive = ((heat > 0.5) | holds_centre).flatten(2) & patches.mask
+        return patches, heat.flatten(2) * patches.mask, positive.float()

@@ -1,0 +1,49 @@
+"""How a detector is trained. The fields are the keys under `training`; defaults are the paper's."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from annotated_types import Ge, Gt, MultipleOf
+
+from fbod.errors import InputError
+
+WARM_UP_SHARE = 0.05
+EPOCH_DECAY = 0.95
+COMPILE_REPAID_STEPS = 20_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    prior_epochs: Annotated[int, Ge(0)] = 50
+    epochs: Annotated[int, Ge(1)] = 100
+    batch_size: Annotated[int, Ge(2)] = 8
+    lr: Annotated[float, Gt(0)] = 1e-3
+    lr_schedule: Literal["exponential", "cosine"] = "exponential"
+    optimizer: Literal["adam", "adamw"] = "adam"
+    weight_decay: Annotated[float, Ge(0)] = 5e-4
+    augmentation: Literal["paper", "light"] = "paper"
+    crop: Annotated[int, Ge(32), MultipleOf(32)] | None = None
+    exchange_every: Literal["epoch", "batch"] = "epoch"
+    compile: bool | None = None  # on a GPU; None: if the run is long enough to repay it
+
+    def steps_per_epoch(self, windows: int) -> int:
+        if windows < self.batch_size:
+            raise InputError(
+                f"training.batch_size is {self.batch_size}, but there are only {windows} "
+                "training frames."
+            )
+        return windows // self.batch_size
+
+    def learning_rate(self, epoch: int, progress: float) -> float:
+        """Return the rate in `epoch` of a stage, at `progress` through all its steps."""
+        if self.lr_schedule == "exponential":
+            return self.lr * EPOCH_DECAY**epoch
+        warm = min(1.0, 0.1 + 0.9 * progress / WARM_UP_SHARE)
+        return self.lr * warm * (1 + math.cos(math.pi * progress)) / 2
+
+    def compiles(self, windows: int) -> bool:
+        if self.compile is not None:
+            return self.compile
+        steps = (self.prior_epochs + self.epochs) * self.steps_per_epoch(windows)
+        return steps >= COMPILE_REPAID_STEPS

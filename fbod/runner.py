@@ -1,0 +1,104 @@
+"""A detector on its device, in evaluation mode: box scores and candidate detections."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fbod.data.batches import Batch
+from fbod.device import make_lane, mixed_precision
+from fbod.models import Detector, Prediction, Targets
+
+Function = TypeVar("Function", bound=Callable)
+Weights = dict[str, Tensor]
+
+# Input pixels per batch: a GPU wants plenty, and a CPU what fits in its cache.
+BATCH_PIXELS = {"cuda": 2**22, "cpu": 2**18}
+
+
+class Runner:
+    """Results may still be on their way: read them after `lane.wait()`."""
+
+    def __init__(
+        self, detector: Detector, device: torch.device, compile: bool = False, capture: bool = True
+    ) -> None:
+        self.device, self.lane = device, make_lane(device, capture)
+        self.detector = detector.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._compile = compile and device.type == "cuda"
+        self._predict = self._compiled(self._predict_windows)
+        self._box_scores = self._compiled(self._score_prediction)
+
+    def batch_size(self, view_size: tuple[int, int]) -> int:
+        return max(1, BATCH_PIXELS[self.device.type] // (view_size[0] * view_size[1]))
+
+    def weights(self) -> Weights:
+        return self._saved(self.detector.state_dict())
+
+    def load(self, weights: Mapping[str, Tensor]) -> None:
+        with self.lane.entered():
+            self.detector.load_state_dict(weights)  # in place, so captured graphs stay valid
+
+    def score(self, batch: Batch) -> Tensor:
+        """Return (2, B, M): each box's confidence and loss."""
+        return self.lane.call(self._score, *batch)
+
+    def candidates(self, batch: Batch) -> Tensor:
+        """Return (B, K, 5): the corners and score of the best cells, by falling score."""
+        return self.lane.call(self._candidates, batch.windows)
+
+    @torch.no_grad()
+    def _score(
+        self, windows: Tensor, _: Tensor, boxes: Tensor, valid: Tensor, longest: int
+    ) -> Tensor:
+        self._set_training(False)
+        return self._box_scores(self._predict(windows), Targets(boxes, valid, longest))
+
+    @torch.no_grad()
+    def _candidates(self, windows: Tensor) -> Tensor:
+        self._set_training(False)
+        prediction = self._predict(windows)
+        scores = self.detector.detection_scores(prediction).flatten(1)
+        scores, cells = scores.topk(min(self.detector.max_candidates, scores.shape[1]))
+        boxes = prediction.boxes.flatten(1, 2).take_along_dim(cells[..., None], dim=1)
+        return torch.cat([boxes, scores[..., None]], dim=-1)
+
+    def _predict_windows(self, windows: Tensor) -> Prediction:
+        return self._predict_inputs(self.detector.encode(windows))
+
+    def _predict_inputs(self, inputs: Tensor) -> Prediction:
+        with mixed_precision(self.device):
+            return self.detector(inputs)
+
+    def _score_prediction(self, prediction: Prediction, targets: Targets) -> Tensor:
+        return torch.stack(self.detector.score(prediction, targets))
+
+    def _set_training(self, training: bool) -> None:
+        if self.detector.training != training:
+            self.detector.train(training)
+
+    def _compiled(self, function: Function) -> Function:
+        return torch.compile(function, dynamic=False) if self._compile else function  # type: ignore[return-value]
+
+    def _saved(self, tensors: Mapping[str, Tensor]) -> Weights:
+        self.lane.wait()
+        return {
+            name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+            for name, tensor in tensors.items()
+        }
+
+
+def in_full_batches(items: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, int]]:
+    """Yield parts of one length, so that one graph serves all, and how many of each are new."""
+    size = min(size, len(items))
+    for first in range(0, len(items), size):
+        part = items[first : first + size]
+        yield np.resize(part, size), len(part)
+
+
+def collect(peers: Sequence[Runner], results: list[Tensor]) -> Tensor:
+    """Wait for one result from each peer, and stack them on the host."""
+    for peer in peers:
+        peer.lane.wait()
+    return torch.stack(results).cpu()

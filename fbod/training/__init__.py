@@ -1,0 +1,1 @@
+"""Training: `loop.py` holds the loop, `learner.py` one peer's step."""

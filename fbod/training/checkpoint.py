@@ -1,0 +1,33 @@
+"""A stage between two epochs, on disk."""
+
+from pathlib import Path
+
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+from fbod.storage import FORMAT_VERSION, published
+from fbod.training.loop import Stage
+
+
+def save_checkpoint(path: Path, stage: Stage, epochs_done: int) -> None:
+    parts = {str(number): peer.checkpoint() for number, peer in stage.peers.items()}
+    parts["ledger"] = stage.ledger.tensors()
+    flat = {f"{part}/{name}": t for part, tensors in parts.items() for name, t in tensors.items()}
+    with published(path) as draft:
+        save_file(flat, draft, {"format_version": str(FORMAT_VERSION), "epochs": str(epochs_done)})
+
+
+def resume_checkpoint(path: Path, stage: Stage) -> int:
+    """Put `stage` back where the checkpoint left it, if there is one. Return the epochs done."""
+    if not path.exists():
+        return 0
+    parts: dict[str, dict] = {}
+    for key, tensor in load_file(path).items():
+        part, _, name = key.partition("/")
+        parts.setdefault(part, {})[name] = tensor
+    for number, peer in stage.peers.items():
+        peer.resume(parts[str(number)])
+    for name, tensor in stage.ledger.tensors().items():
+        tensor.copy_(parts["ledger"][name])
+    with safe_open(path, "pt") as file:
+        return int(file.metadata()["epochs"])

@@ -1,0 +1,45 @@
+"""The batches of a training epoch."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from fbod.data.augmentation import Augmentation, LightAugmentation, PaperAugmentation
+from fbod.data.batches import Batch, Slots, batches
+from fbod.data.frameset import FrameSet
+from fbod.data.views import random_crops, whole_frames
+from fbod.recipe import Recipe
+
+PLANNED_PIXELS = 2**21  # batches are planned and gathered together, up to this many pixels
+
+
+class Feed:
+    def __init__(
+        self, frames: FrameSet, recipe: Recipe, repeat_edges: bool, device: torch.device
+    ) -> None:
+        self._frames, self._recipe = frames, recipe
+        self._repeat_edges, self._device = repeat_edges, device
+        self.steps = recipe.steps_per_epoch(len(frames))
+        width, height = (min(side, recipe.crop or side) for side in frames.size)
+        self._steps_per_plan = max(1, PLANNED_PIXELS // (width * height * recipe.batch_size))
+        self.augmentation: Augmentation = (
+            PaperAugmentation((width, height), zooms=recipe.crop is None)
+            if recipe.augmentation == "paper"
+            else LightAugmentation()
+        )
+
+    def epoch(self, seed: int) -> Iterator[tuple[Batch, Slots]]:
+        """Yield every window once, shuffled and augmented; a partial batch is dropped."""
+        rng = np.random.default_rng(seed)
+        batch_size, crop = self._recipe.batch_size, self._recipe.crop
+        order = rng.permutation(len(self._frames))[: self.steps * batch_size]
+        planned = self._steps_per_plan * batch_size
+        for first in range(0, len(order), planned):
+            views = whole_frames(self._frames, order[first : first + planned], self._repeat_edges)
+            if crop:
+                views = random_crops(views, crop, rng)
+            views = self.augmentation.draw(views, rng)
+            yield from batches(
+                self._frames, views, batch_size, self._device, self.augmentation.zooms
+            )

@@ -1,0 +1,34 @@
+"""The scoring pass: every peer's confidence and loss for every training box."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fbod.data.batches import batches
+from fbod.data.frameset import FrameSet
+from fbod.data.views import crops_around, whole_frames
+from fbod.runner import Runner, collect, in_full_batches
+
+
+def score_boxes(peers: Sequence[Runner], frames: FrameSet, crop: int | None) -> Tensor:
+    """Return (peers, 2, boxes), unaugmented: on whole frames, or on a crop around each box."""
+    first = peers[0]
+    repeat_edges = first.detector.repeat_edges
+    # A frame without boxes has nothing to score.
+    items = np.arange(len(frames.boxes)) if crop else np.flatnonzero(frames.box_counts)
+    parts = []
+    for part, _ in in_full_batches(items, first.batch_size((crop, crop) if crop else frames.size)):
+        if crop:
+            views = crops_around(frames, part, crop, repeat_edges)
+        else:
+            views = whole_frames(frames, part, repeat_edges)
+        ((batch, slots),) = batches(frames, views, len(views), first.device)
+        wanted = slots.box_ids == torch.as_tensor(part)[:, None] if crop else slots.box_ids >= 0
+        parts.append((slots.box_ids[wanted], wanted, [peer.score(batch) for peer in peers]))
+
+    scores = torch.empty(len(peers), 2, len(frames.boxes))
+    for box_ids, wanted, results in parts:
+        scores[:, :, box_ids] = collect(peers, results)[:, :, wanted]
+    return scores

@@ -1,0 +1,69 @@
+"""Training one model from Python, without a search."""
+
+import logging
+from collections import deque
+from dataclasses import replace
+from typing import Any, Literal
+
+from torch import Tensor
+
+from fbod.data.dataset import Dataset
+from fbod.data.frameset import FrameSet
+from fbod.data.letterbox import default_size
+from fbod.device import best_device
+from fbod.evaluation.evaluate import evaluate
+from fbod.models import ModelSpec
+from fbod.trained import TrainedModel
+from fbod.training.grades import grades_from_confidence, grading_epochs, grading_note
+from fbod.training.loop import Stage
+from fbod.training.trainer import Prior, Trainer
+from strategies import Strategy
+
+
+def train(
+    dataset: Dataset,
+    model: str | ModelSpec = "fbod-nano",
+    strategy: Strategy | None = None,
+    *,
+    size: tuple[int, int] | None = None,
+    prior: Literal["all", "easy"] = "all",
+    seed: int = 0,
+    **training: Any,
+) -> TrainedModel:
+    """Train each peer's prior and then the paced stage. `training` takes the fields of `Recipe`.
+
+    Without a strategy there is one stage of `epochs` on all boxes, and nothing is scored.
+    """
+    spec = ModelSpec(model) if isinstance(model, str) else model
+    recipe = replace(spec.outline().recipe, **training)
+    frames = FrameSet(dataset.train, size or default_size(dataset.train))
+    trainer = Trainer(frames, spec, recipe, best_device())
+
+    def completed(stage: Stage) -> Stage:
+        deque(trainer.run(stage, recipe), maxlen=0)
+        return stage
+
+    def train_prior(epochs: int, peer: int, easy_by: Tensor | None = None) -> Prior:
+        return trainer.finish_prior(completed(trainer.prior_stage(epochs, seed, peer, easy_by)))
+
+    if strategy is None:
+        stage = completed(trainer.prior_stage(recipe.epochs, seed, peer=0))
+    else:
+        priors, grades = [], frames.grades
+        if not dataset.graded:
+            logging.getLogger("fbod").warning(grading_note())
+            grader = train_prior(grading_epochs(recipe), peer=0)
+            grades = grades_from_confidence(grader.scores[0])
+            if prior == "all" and grading_epochs(recipe) == recipe.prior_epochs:
+                priors.append(grader)
+        for peer in range(len(priors), strategy.exchange.peers):
+            priors.append(
+                train_prior(recipe.prior_epochs, peer, grades if prior == "easy" else None)
+            )
+        stage = completed(trainer.paced_stage(recipe.epochs, seed, strategy, priors, grades))
+
+    peers, better = list(stage.peers.values()), 0
+    if len(peers) > 1:
+        results = evaluate(peers, FrameSet(dataset.selection, frames.size))
+        better = max(range(len(peers)), key=lambda peer: results[peer].metrics()["ap50"])
+    return TrainedModel(spec, frames.size, [peer.weights() for peer in peers], better)

@@ -1,0 +1,141 @@
+"""From cached frames to batches: boxes must stay on their pixels through every change."""
+
+import colorsys
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from fbod import Recipe
+from fbod.data.augmentation import scale_hsv
+from fbod.data.batches import batches
+from fbod.data.clip import Label, labelled_clip
+from fbod.data.footage import Images
+from fbod.data.frameset import FrameSet
+from fbod.data.letterbox import Letterbox, default_size
+from fbod.data.views import crops_around, whole_frames
+from fbod.training.feed import Feed
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def squares(tmp_path_factory):
+    """Red squares on black; each frame's blue is its number. Bars appear above and below."""
+    folder, rng, labels = tmp_path_factory.mktemp("squares"), np.random.default_rng(0), {}
+    for frame in range(24):
+        image = np.zeros((150, 256, 3), np.uint8)
+        image[..., 0] = frame + 1
+        corners = [(x + rng.integers(40) * 2, rng.integers(60) * 2) for x in (0, 128)[: frame % 3]]
+        labels[frame] = [Label((x, y, x + 28, y + 20), "bird") for x, y in corners]
+        for x, y in corners:
+            image[y : y + 20, x : x + 28] = (0, 0, 255)
+        cv2.imwrite(str(folder / f"{frame}.png"), image)
+    footage = Images.open({frame: folder / f"{frame}.png" for frame in labels})
+    return FrameSet([labelled_clip("squares", footage, labels, folder)], (128, 96))
+
+
+def windows_of(frames, views):
+    return next(batches(frames, views, len(views), CPU))[0].windows
+
+
+def assert_boxes_cover_the_red(frames, batch):
+    x, y = torch.arange(frames.shape[-1]) + 0.5, torch.arange(frames.shape[-2])[:, None] + 0.5
+
+    def covered(boxes, margin):
+        x1, y1, x2, y2 = boxes[..., None, None].unbind(1)
+        return ((x > x1 - margin) & (x < x2 + margin) & (y > y1 - margin) & (y < y2 + margin)).any(
+            0
+        )
+
+    for (red, green, _), boxes, valid in zip(
+        frames[:, 2].float(), batch.boxes, batch.valid, strict=True
+    ):
+        is_red = (red > 60) & (green < 0.85 * red)
+        margin = 0.08 * (boxes[:, 2] - boxes[:, 0]).max().clamp(min=13)
+        assert is_red[covered(boxes[valid], -margin)].all()
+        assert not is_red[~covered(boxes[valid], margin)].any()
+
+
+def test_the_papers_letterbox():
+    fit = Letterbox((1280, 720), (672, 384))
+    assert (fit.inner, fit.offset) == ((672, 378), (0, 3))
+    planes = fit.planes(np.full((720, 1280, 3), (10, 20, 30), np.uint8))
+    assert (planes[:, 3:381] == np.reshape([30, 20, 10], (3, 1, 1))).all()
+    assert (planes[:, :3] == 128).all()
+    assert (planes[:, 381:] == 128).all()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_boxes_survive_the_letterbox(seed):
+    rng = np.random.default_rng(seed)
+    fit = Letterbox(
+        tuple(rng.integers(20, 4000, 2).tolist()), tuple((rng.integers(1, 20, 2) * 32).tolist())
+    )
+    boxes = rng.random((5, 4)) * np.tile(fit.source, 2)
+    assert fit.to_source(fit.to_input(boxes)) == pytest.approx(boxes, abs=0.01)
+    assert fit.planes(np.zeros((*fit.source[::-1], 3), np.uint8)).size == 3 * np.prod(fit.target)
+
+
+@pytest.mark.parametrize(
+    ("source", "size"),
+    {(1280, 720): (672, 384), (640, 512): (640, 512), (100, 60): (128, 64)}.items(),
+)
+def test_default_size(squares, source, size):
+    clip = squares.clips[0]
+    assert default_size([replace(clip, footage=replace(clip.footage, size=source))]) == size
+
+
+@pytest.mark.parametrize(("repeat", "first"), [(False, [0, 0, 1, 2, 3]), (True, [1, 1, 1, 2, 3])])
+def test_windows_hold_neighbours_in_order(squares, repeat, first):
+    windows = windows_of(squares, whole_frames(squares, np.array([0, 9]), repeat))
+    assert windows[:, :, 2, 84, 127].tolist() == [first, [8, 9, 10, 11, 12]]
+
+
+def test_a_frame_step_keeps_the_true_neighbours(squares):
+    thinned = FrameSet([squares.clips[0].every(8)], squares.size)
+    assert thinned.window_frames.tolist() == [4, 12, 20]
+    got = windows_of(thinned, whole_frames(thinned, np.arange(3), False))
+    assert torch.equal(
+        got, windows_of(squares, whole_frames(squares, np.array([4, 12, 20]), False))
+    )
+
+
+@pytest.mark.parametrize("augmentation", ["light", "paper"])
+@pytest.mark.parametrize("crop", [None, 64, 256])
+@pytest.mark.parametrize("seed", range(3))
+def test_boxes_follow_their_pixels_through_augmentation(squares, augmentation, crop, seed):
+    feed = Feed(squares, Recipe(batch_size=8, augmentation=augmentation, crop=crop), True, CPU)
+    seen = []
+    for batch, slots in feed.epoch(seed):
+        planes = feed.augmentation(batch.windows, batch.effects, lambda w: w.flatten(1, 2).float())
+        assert_boxes_cover_the_red(planes.view(batch.windows.shape), batch)
+        assert (batch.boxes[..., 2:] - batch.boxes[..., :2])[
+            batch.valid
+        ].max() <= batch.longest_side
+        seen += slots.box_ids[batch.valid].tolist()
+    assert len(set(seen)) == len(seen)
+    assert crop == 64 or sorted(seen) == list(range(len(squares.boxes)))
+
+
+def test_each_scoring_crop_shows_its_box_whole(squares):
+    ids = np.arange(len(squares.boxes))
+    views = crops_around(squares, ids, 32, True)
+    own = views.boxes[views.box_ids == ids[:, None]]
+    assert own.shape == (len(ids), 4)
+    assert ((own >= 0) & (own <= 32)).all()
+    batch, _ = next(batches(squares, views, len(views), CPU))
+    assert_boxes_cover_the_red(batch.windows, batch)
+
+
+def test_hsv_gains_agree_with_colorsys():
+    generator = torch.Generator().manual_seed(0)
+    frames = torch.randint(0, 6, (40, 1, 3, 1, 1), generator=generator) * 51.0
+    gains = 1 + (torch.rand(40, 3, generator=generator) * 2 - 1) * torch.tensor([0.015, 0.7, 0.4])
+    for rgb, gain, got in zip(frames, gains, scale_hsv(frames, gains), strict=True):
+        hsv = np.multiply(colorsys.rgb_to_hsv(*(rgb.flatten() / 255).tolist()), gain.tolist()).clip(
+            0, 1
+        )
+        assert (got.flatten() / 255).tolist() == pytest.approx(colorsys.hsv_to_rgb(*hsv), abs=1e-4)

@@ -1,0 +1,79 @@
+"""The fast path against the plain one. These skip without a GPU."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+import fbod
+from fbod.data import frameset
+from fbod.evaluation.evaluate import evaluate
+from fbod.training.scoring import score_boxes
+from fbod.training.trainer import Trainer
+from strategies import make_strategy
+from tests.test_training import CPU, NANO, RECIPE, final_weights, start, train_priors
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+GPU = torch.device("cuda")
+PAPER = fbod.ModelSpec("fbod-net"), fbod.Recipe(epochs=2)
+
+
+@pytest.fixture(autouse=True)
+def repeatable_kernels():
+    with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True):
+        yield
+
+
+@pytest.mark.parametrize(("model", "recipe"), [(NANO, RECIPE), PAPER], ids=["nano", "paper"])
+def test_different_trials_on_one_set_of_graphs_match_eager_runs(tiny_frames, model, recipe):
+    trials = [
+        (make_strategy("cpl-bc", xi0=0.02), recipe),
+        (make_strategy("spl-linear", lambda0=0.9), replace(recipe, lr=recipe.lr / 3)),
+        (make_strategy("random-order", xi0=0.02), replace(recipe, exchange_every="batch")),
+        (make_strategy("cpl-discrepancy", xi0=0.02), replace(recipe, exchange_every="batch")),
+    ]
+    worker, results = Trainer(tiny_frames, model, recipe, GPU), []
+    priors = train_priors(worker, recipe, epochs=1)
+    for strategy, own in trials:
+        assert worker.suits(tiny_frames, model, own)
+        stage = start(worker, priors, strategy, own)
+        captured = final_weights(worker, stage, own)
+        eager = Trainer(tiny_frames, model, own, GPU, capture=False)
+        eager_stage = start(eager, priors, strategy, own)
+        torch.testing.assert_close(captured, final_weights(eager, eager_stage, own))
+        torch.testing.assert_close(stage.ledger.tensors(), eager_stage.ledger.tensors())
+        results.append(captured[0])
+    assert not torch.allclose(results[0], results[1], atol=1e-4)
+
+
+def test_streamed_frames_train_the_same_as_resident_ones(tiny_frames, monkeypatch):
+    monkeypatch.setattr(frameset, "GPU_WORKING_BYTES", 2**50)
+    streamed = frameset.FrameSet(tiny_frames.clips, tiny_frames.size)
+    assert streamed.pixels(GPU).device == CPU
+    monkeypatch.undo()
+    assert tiny_frames.pixels(GPU).is_cuda
+    results = [
+        train_priors(Trainer(frames, NANO, RECIPE, GPU)) for frames in (streamed, tiny_frames)
+    ]
+    torch.testing.assert_close(*([vars(prior) for prior in priors] for priors in results))
+
+
+def test_scores_and_metrics_agree_with_the_cpu(tiny_frames):
+    (prior, _) = train_priors(Trainer(tiny_frames, NANO, RECIPE, GPU), epochs=30)
+    model = fbod.TrainedModel(NANO, tiny_frames.size, [prior.weights])
+    runners = [model.runner(device) for device in (CPU, GPU)]
+    for crop in (None, 64):
+        scores = [score_boxes([runner], tiny_frames, crop) for runner in runners]
+        torch.testing.assert_close(*scores, atol=0.03, rtol=0)
+    on_cpu, on_gpu = (evaluate([runner], tiny_frames)[0].metrics() for runner in runners)
+    assert on_cpu["ap50"] > 0.3
+    assert on_gpu == pytest.approx(on_cpu, abs=0.04)
+
+
+def test_compiling_changes_the_losses_only_by_rounding(tiny_frames):
+    def losses(compile):
+        recipe = replace(RECIPE, compile=compile, augmentation="paper", crop=None)
+        trainer = Trainer(tiny_frames, NANO, recipe, GPU)
+        return [epoch.losses[0] for epoch in trainer.run(trainer.prior_stage(3, 0, 0), recipe)]
+
+    assert losses(compile=True) == pytest.approx(losses(compile=False), rel=0.03)
