@@ -1,0 +1,139 @@
+"""An entry under `strategies`: a strategy and the space of settings to search for it."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+from fbod.models import MODELS, ModelSpec
+from fbod.recipe import Recipe
+from search.config.source import Node
+from search.config.space import Choice, Dimension, choice_of, read_dimension
+from search.config.values import read_value
+from search.setting import Setting
+from strategies.registry import (
+    DISCREPANCIES,
+    STRATEGIES,
+    Discrepancy,
+    Registered,
+    Registry,
+    discrepancies_of,
+)
+
+DEFAULT_MODEL = "fbod-nano"
+RESERVED = ("name", "label", "prior", "pick", "training", "model")
+
+Space = dict[str, Dimension]
+Pick = Callable[[str, Dimension, Any], Any]  # key, what it may take, its default -> a value
+
+
+@dataclass(frozen=True)
+class Entry:
+    label: str
+    strategy: str
+    space: Space  # only the keys that the user gave, named as in `Setting.flat`
+
+    @property
+    def searched(self) -> Space:
+        return {key: d for key, d in self.space.items() if len(d.examples) > 1}
+
+    def setting(self, pick: Pick) -> Setting:
+        """Build a setting. `pick` is asked only for searched keys that matter to the choices so far."""
+
+        def value(key: str, default: Any) -> Any:
+            if key in self.searched:
+                return pick(key, self.space[key], default)
+            return self.space[key].examples[0] if key in self.space else default
+
+        def values(part: Registered, prefix: str = "") -> dict[str, Any]:
+            return {key: value(prefix + key, p.default) for key, p in part.parameters.items()}
+
+        parameters = values(STRATEGIES[self.strategy])
+        for discrepancy in discrepancies_of(self.strategy, parameters).values():
+            parameters |= values(discrepancy)
+        name = value("model", DEFAULT_MODEL)
+        model = ModelSpec(name, values(MODELS[name], "model."))
+        usual = model.outline().recipe
+        recipe = {
+            f.name: value(f"training.{f.name}", getattr(usual, f.name)) for f in fields(Recipe)
+        }
+        return Setting(self.strategy, parameters, value("prior", "all"), model, Recipe(**recipe))
+
+    def parts(self) -> list[Registered]:
+        """Return every registered function that a trial of this entry may run."""
+        models = self.space.get("model", Choice([DEFAULT_MODEL])).examples
+        strategy = STRATEGIES[self.strategy]
+        return [strategy, *_discrepancies(strategy, self.space), *(MODELS[name] for name in models)]
+
+
+def read_entry(node: Node, shared: Space) -> Entry:
+    """Read one entry. `shared` holds the file's `model` and `training`."""
+    keys = node.children() if isinstance(node.value, dict) else {"name": node}
+    if "name" not in keys:
+        raise node.error("an entry needs a `name`, as in `- name: cpl-bc`")
+    strategy = STRATEGIES[keys["name"].one_of(STRATEGIES, "strategy")]
+    if clashes := strategy.parameters.keys() & RESERVED:
+        raise node.error(
+            f"{strategy.name} may not call a parameter {min(clashes)!r}: it is reserved"
+        )
+
+    space = _read_parameters([strategy], keys, node)
+    discrepancies = _discrepancies(strategy, space)
+    space |= _read_parameters(discrepancies, keys, node)
+    if isinstance(node.value, dict):
+        known = [key for part in (strategy, *discrepancies) for key in part.parameters]
+        node.children([*known, "name", "label", "prior", "training"])
+    if "prior" in keys:
+        space["prior"] = read_dimension(Literal["all", "easy"], keys["prior"])
+    overrides = read_training(keys["training"]) if "training" in keys else {}
+    label = read_value(str, keys["label"]).strip() if "label" in keys else strategy.name
+    if not (0 < len(label) <= 100 and label.isprintable()):
+        raise keys["label"].error("a label is one line of 1 to 100 characters")
+    return Entry(label, strategy.name, space | shared | overrides)
+
+
+def read_model(node: Node) -> Space:
+    keys = node.children() if isinstance(node.value, dict) else {"name": node}
+    names = _names(MODELS, keys.get("name", node.child("name", DEFAULT_MODEL)))
+    models = [MODELS[name] for name in names.values]
+    if isinstance(node.value, dict):
+        node.children(["name", *(key for model in models for key in model.parameters)])
+    options = _read_parameters(models, keys, node)
+    return {"model": names} | {f"model.{key}": option for key, option in options.items()}
+
+
+def read_training(node: Node) -> Space:
+    types = {field.name: field.type for field in fields(Recipe)}
+    return {f"training.{k}": read_dimension(types[k], v) for k, v in node.children(types).items()}
+
+
+def _read_parameters(parts: Iterable[Registered], keys: dict[str, Node], parent: Node) -> Space:
+    space: Space = {}
+    for part in parts:
+        for key, parameter in part.parameters.items():
+            if key in keys and parameter.annotation is Discrepancy:
+                space[key] = _names(DISCREPANCIES, keys[key])
+            elif key in keys:
+                space[key] = read_dimension(_annotation(parameter), keys[key])
+            elif parameter.default is parameter.empty:
+                raise parent.error(f"{part.name} needs a value for {key!r}")
+    return space
+
+
+def _annotation(parameter: inspect.Parameter) -> Any:
+    if parameter.annotation is not parameter.empty:
+        return parameter.annotation
+    return Any if parameter.default in (parameter.empty, None) else type(parameter.default)
+
+
+def _names(registry: Registry, node: Node) -> Choice:
+    return choice_of([item.one_of(registry, registry.kind) for item in node.items()], node)
+
+
+def _discrepancies(strategy: Registered, space: Space) -> list[Registered]:
+    return [
+        DISCREPANCIES[name]
+        for key, parameter in strategy.parameters.items()
+        if parameter.annotation is Discrepancy
+        for name in space.get(key, Choice([parameter.default])).examples
+    ]

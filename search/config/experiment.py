@@ -1,0 +1,94 @@
+"""A whole experiment file, checked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from search.config.entry import Entry, Space, read_entry, read_model, read_training
+from search.config.extremes import extreme_settings
+from search.config.sections import Data, Evaluation, Resources, Search, Tracking
+from search.config.source import Node, read_source
+from search.config.values import read_section, read_value
+from search.plugins import Plugin, load_installed_plugins
+from search.setting import Setting
+
+SECTIONS = {
+    "data": Data,
+    "search": Search,
+    "evaluation": Evaluation,
+    "tracking": Tracking,
+    "resources": Resources,
+}
+KEYS = ["name", "model", "training", "strategies", "plugins", *SECTIONS]
+DEFAULT_STRATEGIES = ("all-samples", "spl-bc", "cpl-bc")
+MAX_ENTRIES = 100
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    entries: list[Entry]
+    extremes: dict[str, list[Setting]]  # by label: valid settings that span the entry's space
+    plugins: list[Plugin]
+    data: Data
+    search: Search
+    evaluation: Evaluation
+    tracking: Tracking
+    resources: Resources
+
+
+def load_experiment(path: Path, overrides: Sequence[str] = ()) -> Experiment:
+    root = read_source(path, overrides)
+    keys = {key: root.child(key, None) for key in KEYS} | root.children(KEYS)
+    _prefer_overridden_source(keys["data"])
+    sections: dict = {key: read_section(kind, keys[key]) for key, kind in SECTIONS.items()}
+    if sections["data"].path and not sections["data"].path.is_dir():
+        raise keys["data"].value["path"].error(f"{sections['data'].path} is not a folder")
+
+    load_installed_plugins()
+    plugins = [_read_plugin(node) for node in keys["plugins"].items() if node.value is not None]
+    shared = read_training(keys["training"])
+    if keys["model"].value is not None:
+        shared |= read_model(keys["model"])
+    entries, extremes = _read_entries(keys["strategies"], shared, sections["search"])
+
+    name = path.stem if keys["name"].value is None else read_value(str, keys["name"])
+    if name in ("", ".", "..") or "/" in name or len(name) > 100 or not name.isprintable():
+        raise keys["name"].error("it names the output folder, so keep it short and without a slash")
+    return Experiment(name, entries, extremes, plugins, **sections)
+
+
+def _prefer_overridden_source(data: Node) -> None:
+    """Let `--set data.path=...` replace a file's `synthetic`, and the other way round."""
+    sources = {key: node for key, node in data.children().items() if key in ("path", "synthetic")}
+    if any(node.origin == "--set" for node in sources.values()):
+        for key, node in sources.items():
+            if node.origin != "--set":
+                del data.value[key]
+
+
+def _read_plugin(node: Node) -> Plugin:
+    try:
+        return Plugin.load(read_value(Path, node))
+    except ValueError as error:
+        raise node.error(str(error)) from error
+
+
+def _read_entries(
+    section: Node, shared: Space, search: Search
+) -> tuple[list[Entry], dict[str, list[Setting]]]:
+    if section.value is None:
+        section.value = [section.child(name, name) for name in DEFAULT_STRATEGIES]
+    if not 0 < len(section.items()) <= MAX_ENTRIES:
+        raise section.error(f"list from 1 to {MAX_ENTRIES} strategies")
+    entries, extremes = [], {}
+    for node in section.items():
+        entry = read_entry(node, shared)
+        if entry.label in extremes:
+            raise node.error(f"a second entry is called {entry.label!r}; give one a `label`")
+        for key, dimension in entry.searched.items():
+            if search.sampler == "grid" and dimension.values is None:
+                raise node.error(f"a grid needs a list or a coarser `step` for {key}")
+        entries.append(entry)
+        extremes[entry.label] = extreme_settings(entry, node)
+    return entries, extremes

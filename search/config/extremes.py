@@ -1,0 +1,40 @@
+"""Trying an entry at the ends of its ranges, so that a fault shows before any process starts."""
+
+import random
+from typing import Any
+
+from search.config.entry import Entry
+from search.config.source import Node
+from search.config.space import Dimension
+from search.plugins import describe_fault
+from search.setting import Setting
+from strategies.rehearsal import rehearse
+
+DRAWS = 100
+REHEARSALS = 12
+
+
+def extreme_settings(entry: Entry, node: Node) -> list[Setting]:
+    """Return valid settings from the corners of the entry's space, having rehearsed some of them."""
+    rng = random.Random(0)
+
+    def pick(key: str, dimension: Dimension, default: Any) -> Any:
+        return rng.choice(dimension.examples)
+
+    valid, refusal = [], None
+    try:
+        drawn = [entry.setting(pick) for _ in range(DRAWS if entry.searched else 1)]
+        for setting in {repr(setting): setting for setting in drawn}.values():
+            try:
+                strategy = setting.make_strategy()
+            except ValueError as error:  # a combination that the sampler will skip, as e1 >= e2
+                refusal = error
+                continue
+            if len(valid) < REHEARSALS:
+                rehearse(strategy)
+            valid.append(setting)
+    except Exception as error:  # a plug-in may raise anything
+        raise node.error(f"{entry.strategy} fails when tried: {describe_fault(error)}") from error
+    if not valid:
+        raise node.error(f"{entry.strategy} has no valid setting here: {refusal}")
+    return valid

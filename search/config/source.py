@@ -1,0 +1,165 @@
+"""An experiment file as plain values, each of which knows where the user wrote it."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.scalarbool import ScalarBoolean
+
+from fbod.errors import InputError
+
+MAX_BYTES = 2**18
+MAX_VALUES = 50_000  # aliases can make a few lines stand for billions
+
+
+@dataclass
+class Node:
+    value: Any  # a scalar, or a list or dict of nodes
+    key: str  # dotted
+    origin: str  # file and line, or the option that set it
+    base: Path  # what a path in it is relative to
+
+    @classmethod
+    def of(cls, value: Any, key: str, file: Path) -> "Node":
+        """Wrap plain values that were stored in `file`."""
+        if isinstance(value, dict):
+            value = {name: cls.of(child, f"{key}.{name}", file) for name, child in value.items()}
+        elif isinstance(value, list):
+            value = [cls.of(child, key, file) for child in value]
+        return cls(value, key, str(file), file.parent)
+
+    def error(self, cause: str) -> InputError:
+        return InputError(": ".join(filter(None, [self.origin, self.key, cause.rstrip(".")])) + ".")
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: child.plain() for key, child in self.value.items()}
+        if isinstance(self.value, list):
+            return [child.plain() for child in self.value]
+        return self.value
+
+    def child(self, key: str, value: Any) -> "Node":
+        """Return a node for a value that the user implied here."""
+        return Node(value, f"{self.key}.{key}".lstrip("."), self.origin, self.base)
+
+    def children(self, allowed: Collection[str] | None = None) -> dict[str, "Node"]:
+        """Return a section's keys, refusing any that is not `allowed`."""
+        if not isinstance(self.value, dict | None):
+            raise self.error(f"expected keys with values, not {self.plain()!r}")
+        for key, child in (self.value or {}).items():
+            if allowed is not None and key not in allowed:
+                raise child.error(f"unknown key. {suggest(key, allowed)}")
+        return dict(self.value or {})
+
+    def items(self) -> list["Node"]:
+        """Return a list's members; a single value counts as a list of one."""
+        return self.value if isinstance(self.value, list) else [self]
+
+    def one_of(self, names: Collection[str], kind: str) -> str:
+        """Return the name that the value spells, in any letter case."""
+        text = str(self.plain())
+        for name in sorted(names, key=lambda name: name != text):
+            if name.lower() == text.lower():
+                return name
+        raise self.error(f"unknown {kind} {text!r}. {suggest(text, names)}")
+
+
+def suggest(word: str, names: Collection[str]) -> str:
+    nearest = get_close_matches(word.lower(), names, n=1, cutoff=0.5)
+    hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
+    return f"{hint}Valid here: {', '.join(sorted(names)) or 'nothing'}"
+
+
+def read_source(path: Path, overrides: Sequence[str] = ()) -> Node:
+    """Read the file, then apply each `KEY=VALUE`."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}).") from error
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path}: over the {MAX_BYTES >> 10} KiB limit for an experiment file.")
+    root = _parse(content, Node(None, "", str(path), path.absolute().parent), numbered=True)
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        place = Node(None, key.strip(), "--set", Path.cwd())
+        if not (place.key and equals):
+            raise place.error("expected KEY=VALUE, such as training.epochs=10")
+        _put(root, place.key.split("."), _parse(text, place, numbered=False))
+    return root
+
+
+def _parse(content: str | bytes, place: Node, numbered: bool) -> Node:
+    def origin(line: int) -> str:
+        return f"{place.origin}:{line + 1}" if numbered else place.origin
+
+    def convert(raw: Any, node: Node, counter: Iterator[int]) -> Node:
+        if next(counter) > MAX_VALUES:
+            raise place.error(f"expands to more than {MAX_VALUES} values")
+        if isinstance(raw, dict | list):
+            lines = getattr(raw, "lc").data or {}  # noqa: B009
+            children = {}
+            for key, value in raw.items() if isinstance(raw, dict) else enumerate(raw):
+                child = node.child(str(key), None)
+                child.origin = origin(lines[key][0]) if key in lines else node.origin
+                children[str(key)] = convert(value, child, counter)
+            node.value = children if isinstance(raw, dict) else list(children.values())
+        else:
+            node.value = _scalar(raw, node)
+        return node
+
+    try:
+        return convert(
+            YAML().load(content), Node(None, place.key, place.origin, place.base), count()
+        )
+    except (YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        if isinstance(error, InputError):
+            raise
+        raise InputError(
+            f"{origin(mark.line) if mark else place.origin}: bad YAML: {cause}."
+        ) from error
+    except RecursionError as error:
+        raise place.error("nested too deeply") from error
+
+
+def _scalar(raw: Any, node: Node) -> Any:
+    """Strip the types by which the parser remembers how a value was written."""
+    if isinstance(raw, float) and not math.isfinite(raw):
+        raise node.error("must be a finite number")
+    if isinstance(raw, bool | ScalarBoolean):
+        return bool(raw)
+    kind = next((kind for kind in (int, float) if isinstance(raw, kind)), str)
+    return None if raw is None else kind(raw)
+
+
+def _put(parent: Node, keys: list[str], node: Node) -> None:
+    if isinstance(parent.value, str):  # a bare name is short for {name: ...}
+        parent.value = {"name": parent.child("name", parent.value)}
+    if isinstance(parent.value, list):
+        key: Any = _position(parent, keys[0], node)
+    else:
+        key, parent.value = keys[0], parent.children()
+        blank = Node(None, parent.child(key, None).key, node.origin, node.base)
+        parent.value.setdefault(key, blank)
+    if len(keys) == 1:
+        parent.value[key] = node
+    else:
+        _put(parent.value[key], keys[1:], node)
+
+
+def _position(parent: Node, key: str, node: Node) -> int:
+    """Find a list's member by its number, label or name."""
+    members = parent.plain()
+    names = [str(m.get("label", m.get("name")) if isinstance(m, dict) else m) for m in members]
+    if key in names:
+        return names.index(key)
+    if key.isdecimal() and int(key) < len(names):
+        return int(key)
+    raise node.error(f"{parent.key} has no member {key!r}. {suggest(key, names)}")

@@ -1,0 +1,142 @@
+"""`--dry-run`: the trials and priors that a search would run, and its time and disk."""
+
+import multiprocessing
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from statistics import fmean
+
+from rich.console import Console
+
+from search.config.experiment import Experiment
+from search.execution.machine import Share
+from search.execution.timing import Timing, measure
+from search.execution.worker import Assignment, curve_frames
+from search.execution.workload import jobs_for
+from search.jobs import Job, PriorJob, Trial, TrialJob
+from search.material import ROLES
+from search.sampling import Sampler
+from search.setting import Setting
+from search.wording import assignments, duration
+
+MAX_RIVAL_PROCESSES = 4  # trials slow each other, so several are timed side by side
+LISTED_TRIALS = 20  # per entry
+# Measured on two cores, in units of one worker's start: the command, Ray, MLflow and the report.
+FIXED_STARTS = 4.5
+JOB_SECONDS = 0.15
+CONFIDENCE_ROW_BYTES, MATCH_ROW_BYTES, MATCHES_PER_FRAME = 54, 32, 6
+JOB_BYTES, FIXED_BYTES = 30_000, 2_500_000
+
+
+def print_estimate(
+    console: Console, experiment: Experiment, assignment: Assignment, share: Share
+) -> None:
+    jobs = _missing_jobs(experiment, assignment)
+    _print_jobs(console, experiment, jobs)
+    if not jobs:
+        return
+    with console.status("Timing a few steps"):
+        start, timings = _timings(jobs, assignment, share)
+    costs = [_cost(job, timings[_shape(job)], assignment) for job in jobs]
+    busy = [seconds for seconds, _ in costs]
+    # The last jobs leave some workers idle: on average for half a job.
+    seconds = sum(busy) / share.slots + fmean(busy) * (1 - 1 / share.slots)
+    seconds += FIXED_STARTS * start + sum(timing.warm_up for timing in timings.values())
+    disk = FIXED_BYTES + sum(size for _, size in costs)
+    cache = sum(assignment.material.frames(role).path.stat().st_size for role in ROLES)
+    budget = experiment.search.time_budget
+    cut = " Pruning or the time budget may shorten it." * bool(budget or experiment.search.prune)
+    console.print(f"Time: about {duration(seconds)} ({seconds:.0f} s), {share}.{cut}")
+    console.print(
+        f"Disk: about {disk / 1e6:,.0f} MB in {assignment.folder.path}, "
+        f"besides {cache / 1e6:,.0f} MB of decoded frames that are now in the cache."
+    )
+
+
+def _missing_jobs(experiment: Experiment, assignment: Assignment) -> list[Job]:
+    search, folder = experiment.search, assignment.folder
+    done = Counter((t.label, t.stage, t.seed) for t in folder.trials() if folder.result(t.name))
+    searching, confirming = [], []
+    for entry in experiment.entries:
+        sampler = Sampler(
+            entry, replace(search, sampler="random") if search.sampler == "tpe" else search
+        )
+        history: list[tuple[Trial, None]] = []
+        while len(history) < sampler.trials and (setting := sampler.propose(history)):
+            history.append((Trial(0, entry.label, "search", search.seed, setting, 1), None))
+        missing = history[done[entry.label, "search", search.seed] :]
+        searching += [(entry.label, "search", search.seed, trial.setting) for trial, _ in missing]
+        seeds = [s for s in search.confirm_seeds if missing or not done[entry.label, "confirm", s]]
+        confirming += [(entry.label, "confirm", seed, history[0][0].setting) for seed in seeds]
+    jobs = jobs_for(searching + confirming, assignment.material.dataset.graded)
+    return [job for job in jobs if isinstance(job, TrialJob) or not folder.result(job.name)]
+
+
+def _print_jobs(console: Console, experiment: Experiment, jobs: list[Job]) -> None:
+    trial_jobs = [job for job in jobs if isinstance(job, TrialJob)]
+    for entry in experiment.entries:
+        own = [job.trial for job in trial_jobs if job.trial.label == entry.label]
+        searching = [trial for trial in own if trial.stage == "search"]
+        console.print(
+            f"{entry.label}: {len(searching)} search and {len(own) - len(searching)} confirm trials"
+        )
+        for trial in searching[: LISTED_TRIALS if entry.searched else 0]:
+            console.print(
+                f"  {assignments(trial.setting.flat(), list(entry.searched))}", style="dim"
+            )
+    if experiment.search.sampler == "tpe" and any(entry.searched for entry in experiment.entries):
+        console.print("TPE chooses from results, so its later settings will differ from these.")
+    users = Counter(name for job in trial_jobs for name in {need.name for need in job.needs})
+    priors = [job for job in jobs if isinstance(job, PriorJob)]
+    console.print(f"{len(trial_jobs)} trials to run, from {len(priors)} new priors")
+    for prior in priors[:LISTED_TRIALS]:
+        console.print(
+            f"  {prior.title}: {prior.epochs} epochs, shared by {users[prior.name]}", style="dim"
+        )
+
+
+def _setting(job: Job) -> Setting:
+    if isinstance(job, TrialJob):
+        return job.trial.setting
+    return Setting("all-samples", {}, "all", job.model, replace(job.recipe, exchange_every="epoch"))
+
+
+def _shape(job: Job) -> str:
+    """Name what decides the speed of a job's epochs."""
+    setting = _setting(job)
+    recipe = setting.recipe
+    return repr(
+        (setting.model, recipe.batch_size, recipe.crop, recipe.augmentation, recipe.exchange_every)
+    )
+
+
+def _timings(
+    jobs: list[Job], assignment: Assignment, share: Share
+) -> tuple[float, dict[str, Timing]]:
+    """Return how long a worker takes to start, and the timing of each shape of job."""
+    settings = {_shape(job): _setting(job) for job in jobs}
+    rivals = 1 if share.gpus == 1 else min(share.slots, MAX_RIVAL_PROCESSES)
+    asked = time.time()
+    with ProcessPoolExecutor(rivals, multiprocessing.get_context("spawn")) as pool:
+        ready, timings = next(
+            pool.map(measure, [assignment] * rivals, [list(settings.values())] * rivals)
+        )
+    return ready - asked, dict(zip(settings, timings, strict=True))
+
+
+def _cost(job: Job, timing: Timing, assignment: Assignment) -> tuple[float, int]:
+    """Return a job's seconds and bytes."""
+    material = assignment.material
+    if isinstance(job, PriorJob):
+        seconds = JOB_SECONDS + job.epochs * timing.training + timing.scoring
+        return seconds, JOB_BYTES + timing.model_bytes + 16 * material.boxes("train")
+    trial, recipe = job.trial, job.trial.setting.recipe
+    passes = recipe.epochs - 1 if recipe.exchange_every == "epoch" else 0
+    curve = min(curve_frames(material.windows("train")), material.windows("selection"))
+    final = material.windows("selection") + material.windows("test") * (trial.stage == "confirm")
+    seconds = recipe.epochs * (timing.training + curve * timing.frame)
+    seconds += passes * timing.scoring + final * timing.frame
+    size = (recipe.epochs + 1) * material.boxes("train") * CONFIDENCE_ROW_BYTES
+    size += timing.model_bytes + final * MATCHES_PER_FRAME * MATCH_ROW_BYTES
+    return JOB_SECONDS + trial.peers * seconds, JOB_BYTES + trial.peers * size

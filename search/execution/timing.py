@@ -1,0 +1,74 @@
+"""Measuring, on a little of the real data, what the parts of a trial take on this machine."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from fbod.evaluation.evaluate import evaluate
+from fbod.training.scoring import score_boxes
+from fbod.training.trainer import Prior
+from search.execution.worker import Assignment, Worker
+from search.setting import Setting
+
+MEASURED_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Seconds for one peer."""
+
+    warm_up: float  # once per worker: first calls, graph capture, compiling
+    training: float  # an epoch
+    scoring: float  # a pass
+    frame: float  # detecting in one
+    model_bytes: int
+
+
+def measure(assignment: Assignment, settings: list[Setting]) -> tuple[float, list[Timing]]:
+    """Run in a new process, as a worker is. Return the clock time when it was ready, and timings."""
+    worker = Worker(assignment)
+    return time.time(), [_measure(worker, setting) for setting in settings]
+
+
+def _measure(worker: Worker, setting: Setting) -> Timing:
+    frames, selection, recipe = worker.frames("train"), worker.frames("selection"), setting.recipe
+    started = time.perf_counter()
+    whole, strategy = worker.trainer(setting.model, recipe), setting.make_strategy()
+    peers = whole.peers(strategy.exchange.peers)
+    weights = peers[0].weights()
+    windows = max(recipe.batch_size, int(np.flatnonzero(frames.box_counts)[0]) + 1)
+
+    def train(count: int) -> None:
+        part = whole.on(frames.head(count))
+        scores = torch.full((2, len(part.frames.boxes)), 0.5)
+        stage = part.paced_stage(
+            1, 0, strategy, [Prior(weights, scores)] * len(peers), part.frames.grades
+        )
+        next(part.run(stage, recipe))
+
+    for _ in range(3):
+        train(windows)
+    warm_up = time.perf_counter() - started
+
+    def per_window(action: Callable[[int], object], least: int, most: int) -> float:
+        """Double the work until it takes long enough to time."""
+        count = min(least, most)
+        while True:
+            started = time.perf_counter()
+            action(count)
+            seconds = time.perf_counter() - started
+            if seconds > MEASURED_SECONDS / 2 or count == most:
+                return seconds / count / len(peers)
+            count = min(2 * count, most)
+
+    return Timing(
+        warm_up,
+        per_window(train, windows, len(frames)) * len(frames),
+        per_window(lambda n: score_boxes(peers, frames.head(n), recipe.crop), windows, len(frames))
+        * len(frames),
+        per_window(lambda n: evaluate(peers, selection, n), 8, len(selection)),
+        sum(tensor.nbytes for tensor in weights.values()),
+    )

@@ -1,0 +1,109 @@
+"""A search's output folder. It is the only state: whatever is in it is done, or can go on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from fbod.errors import InputError
+from fbod.evaluation.metrics import Matches
+from fbod.storage import read_json, read_table, write_json, write_table
+from search.jobs import Curve, Result, Trial
+
+LOCK = ".lock"
+
+
+class SearchFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().resolve()
+        self.manifest = self.path / "search.json"
+        self.database = self.path / "mlflow.db"
+        self.best = self.path / "best"
+        self.report = self.path / "report.html"
+
+    @classmethod
+    def existing(cls, path: Path) -> "SearchFolder":
+        folder = cls(path)
+        if not folder.manifest.exists():
+            raise InputError(f"{path}: not the output folder of a search; it has no search.json.")
+        return folder
+
+    def check_usable(self) -> None:
+        if set("?%") & set(str(self.path)):
+            raise InputError(f"{self.path}: MLflow cannot keep its database in a path with ? or %.")
+        if self.path.exists() and not self.manifest.exists():
+            ours = (LOCK, f".{self.manifest.name}")
+            if not self.path.is_dir() or any(
+                not p.name.startswith(ours) for p in self.path.iterdir()
+            ):
+                raise InputError(
+                    f"{self.path}: is in use, and not by a search. Choose another --output."
+                )
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keep a second search out."""
+        lock = FileLock(self.path / LOCK, blocking=False)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout as error:
+            raise InputError(f"{self.path}: another search is running in this folder.") from error
+        except OSError as error:
+            raise InputError(f"{self.path}: cannot be written ({error.strerror}).") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def trials(self) -> list[Trial]:
+        stored = (
+            Trial.from_json(read_json(path)) for path in self.path.glob("trials/*/trial.json")
+        )
+        return sorted(stored, key=lambda trial: trial.number)
+
+    def add_trial(self, trial: Trial) -> None:
+        write_json(self.path / trial.name / "trial.json", asdict(trial))
+
+    def result(self, job: str) -> Result | None:
+        stored = self._read(job, "result")
+        return Result(**stored) if stored else None
+
+    def result_file(self, job: str) -> Path:
+        return self.path / job / "result.json"
+
+    def write_result(self, job: str, result: Result) -> None:
+        write_json(self.result_file(job), asdict(result))
+
+    def curve(self, job: str) -> Curve:
+        return self._read(job, "curve").get("epochs", [])
+
+    def write_curve(self, job: str, curve: Curve) -> None:
+        write_json(self.path / job / "curve.json", {"epochs": curve})
+
+    def run_id(self, job: str) -> str:
+        return self._read(job, "run").get("run_id", "")
+
+    def write_run_id(self, job: str, run_id: str) -> None:
+        write_json(self.path / job / "run.json", {"run_id": run_id})
+
+    def matches(self, trial: Trial, role: str) -> list[Matches]:
+        paths = (self._matches_file(trial, role, peer) for peer in range(trial.peers))
+        return [Matches.from_table(read_table(path)) for path in paths]
+
+    def write_matches(self, trial: Trial, role: str, peers: list[Matches]) -> None:
+        for peer, matches in enumerate(peers):
+            write_table(self._matches_file(trial, role, peer), matches.table())
+
+    def confidence_file(self, trial: Trial, epoch: int) -> Path:
+        return self.path / "confidences" / str(trial.number) / f"epoch-{epoch:04}.arrow"
+
+    def _matches_file(self, trial: Trial, role: str, peer: int) -> Path:
+        return self.path / trial.name / f"{role}-{peer}.arrow"
+
+    def _read(self, job: str, name: str) -> dict[str, Any]:
+        path = self.path / job / f"{name}.json"
+        return read_json(path) if path.exists() else {}

@@ -1,0 +1,139 @@
+"""The units of work that a worker is given, and what they come to."""
+
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from statistics import fmean
+from typing import Any, Literal
+
+from fbod.evaluation.metrics import METRICS
+from fbod.models import MODELS, ModelSpec
+from fbod.recipe import Recipe
+from fbod.storage import digest
+from fbod.training.grades import grading_epochs
+from search.plugins import code_version
+from search.setting import Setting
+
+IDENTITY_COLUMNS = ("trial", "strategy", "label", "stage", "seed")
+METRIC_COLUMNS = (*METRICS, *(f"test_{name}" for name in METRICS))
+COLUMNS = (*IDENTITY_COLUMNS, "status", *METRIC_COLUMNS, "seconds", "run_id", "error")
+
+Metrics = dict[str, float]
+Curve = list[Metrics]  # a point per epoch
+
+
+@dataclass(frozen=True)
+class PriorJob:
+    """One peer's prior. Every trial that asks for an equal one shares it."""
+
+    model: ModelSpec
+    recipe: Recipe
+    epochs: int
+    seed: int
+    peer: int
+    easy: bool
+    grader: "PriorJob | None"  # whose confidences say what is easy, if the labels do not
+
+    @cached_property
+    def name(self) -> str:
+        unused = ("prior_epochs", "epochs", "exchange_every", "compile")
+        recipe = {key: value for key, value in asdict(self.recipe).items() if key not in unused}
+        model = asdict(self.model), code_version(MODELS[self.model.name])
+        start = self.epochs, self.seed, self.peer, self.easy, self.grader and self.grader.name
+        return f"priors/{digest(model, recipe, start)}"
+
+    @property
+    def title(self) -> str:
+        return f"prior ({'easy' if self.easy else 'all'}) seed {self.seed} peer {self.peer}"
+
+    @property
+    def needs(self) -> list["PriorJob"]:
+        return [self.grader] if self.grader else []
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    label: str
+    stage: Literal["search", "confirm"]
+    seed: int
+    setting: Setting
+    peers: int
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Trial":
+        return cls(**stored | {"setting": Setting.from_json(stored["setting"])})
+
+    @property
+    def name(self) -> str:
+        return f"trials/{self.number}"
+
+    @property
+    def title(self) -> str:
+        return f"{self.label} #{self.number}" + (f" seed {self.seed}" * (self.stage == "confirm"))
+
+    def columns(self) -> dict[str, Any]:
+        """Return what identifies it, then its setting, as `trials.csv` and MLflow name them."""
+        own = (self.number, self.setting.strategy, self.label, self.stage, self.seed)
+        return dict(zip(IDENTITY_COLUMNS, own, strict=True)) | {
+            f"parameter.{key}" if key in COLUMNS else key: value
+            for key, value in self.setting.flat().items()
+        }
+
+
+@dataclass(frozen=True)
+class TrialJob:
+    trial: Trial
+    priors: list[PriorJob]
+    grader: PriorJob | None
+    rivals: list[list[float]] | None = None  # the entry's earlier curves, if it may be pruned
+
+    @classmethod
+    def of(cls, trial: Trial, graded: bool) -> "TrialJob":
+        model, recipe, easy = (
+            trial.setting.model,
+            trial.setting.recipe,
+            trial.setting.prior == "easy",
+        )
+        plain = PriorJob(model, recipe, recipe.prior_epochs, trial.seed, 0, False, None)
+        grader = None if graded else replace(plain, epochs=grading_epochs(recipe))
+        first = replace(plain, easy=True, grader=grader) if easy else plain
+        return cls(trial, [replace(first, peer=peer) for peer in range(trial.peers)], grader)
+
+    @property
+    def name(self) -> str:
+        return self.trial.name
+
+    @property
+    def title(self) -> str:
+        return self.trial.title
+
+    @property
+    def needs(self) -> list[PriorJob]:
+        return [self.grader, *self.priors] if self.grader else self.priors
+
+
+Job = PriorJob | TrialJob
+
+
+@dataclass(frozen=True)
+class Result:
+    status: Literal["complete", "pruned", "failed"]
+    seconds: float = 0.0
+    selection: list[Metrics] = field(default_factory=list)  # by peer
+    test: list[Metrics] = field(default_factory=list)
+    error: str = ""
+    passing: bool = False  # the failure was the machine's, so the next run tries again
+
+    def mean(self, role: str, metric: str) -> float | None:
+        """Peers count by their mean, so that two models do not get the better of two draws."""
+        peers = getattr(self, role)
+        return fmean(peer[metric] for peer in peers) if peers else None
+
+    def figures(self) -> Metrics:
+        """Return the metrics that it has and its time, as `trials.csv` and MLflow name them."""
+        means = [self.mean(role, name) for role in ("selection", "test") for name in METRICS]
+        figures = zip(METRIC_COLUMNS, means, strict=True)
+        return {key: mean for key, mean in figures if mean is not None} | {"seconds": self.seconds}
+
+    def better_peer(self, metric: str) -> int:
+        return max(range(len(self.selection)), key=lambda peer: self.selection[peer][metric])

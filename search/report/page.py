@@ -1,0 +1,116 @@
+"""Putting the report together from a search's folder."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import optuna
+
+from fbod.errors import InputError
+from fbod.storage import FORMAT_VERSION, write_text
+from search.config.space import Choice, Dimension, Range
+from search.folder import SearchFolder
+from search.manifest import Manifest
+from search.material import Material
+from search.report import pictures, suspects
+from search.report.plots import Plots
+from search.report.table import HEADINGS, ResultsTable
+from search.results.files import write_csv, write_trials
+from search.results.outcome import Outcome
+from search.results.standings import Standing, best_of
+from search.sampling import study_of
+from search.wording import PROTOCOLS, assignments
+
+TRIALS_FOR_IMPORTANCE = 8
+GALLERY_SIZE = 24
+GALLERY_PER_CLIP = 3  # a wrong track is wrong in every frame, and would fill the gallery
+
+
+def rebuild_report(path: Path) -> Path:
+    folder = SearchFolder.existing(path)
+    outcome = Outcome(folder, Manifest.read(folder))
+    if not outcome.entries:
+        raise InputError(f"{path}: no trial has finished yet, so there is nothing to report.")
+    try:
+        material: Material | None = Material.read(outcome.manifest.data)
+    except InputError:  # the footage is not here; all but the pictures can still be drawn
+        material = None
+    write_trials(outcome)
+    write_report(outcome, material if material and outcome.manifest.made_from(material) else None)
+    return folder.report
+
+
+def write_report(outcome: Outcome, material: Material | None) -> None:
+    manifest, plots, table = outcome.manifest, Plots(outcome), ResultsTable.of(outcome)
+    table.write(outcome)
+    paired = [entry for entry in outcome.entries if entry.best[0].peers > 1]
+    searched = [entry for entry in outcome.entries if len(entry.searched) > 1]
+    statuses = Counter(result.status for _, result in outcome.finished)
+    statuses["unfinished"] = len(outcome.folder.trials()) - len(outcome.finished)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("search.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    page = templates.get_template("report.html.jinja").render(
+        format_version=FORMAT_VERSION,
+        outcome=outcome,
+        manifest=manifest,
+        statuses=+statuses,
+        protocol=PROTOCOLS[manifest.protocol],
+        table=table,
+        headings=HEADINGS,
+        plots=plots,
+        paired=paired,
+        searched=[(entry, _importances(entry, outcome)) for entry in searched],
+        chosen=lambda trial: assignments(trial.setting.flat(), manifest.searched[trial.label]),
+        scenes=_scenes(outcome, material) if material else None,
+        suspects=_suspects(outcome, material),
+        has_footage=material is not None,
+    )
+    write_text(outcome.folder.report, page)
+
+
+def _importances(entry: Standing, outcome: Outcome) -> dict[str, float]:
+    if len(entry.searched) < TRIALS_FOR_IMPORTANCE:
+        return {}
+    stored = outcome.manifest.entries[entry.label]
+    space: dict[str, Dimension] = {
+        key: Choice(**stored[key]) if "values" in stored[key] else Range(**stored[key])
+        for key in outcome.manifest.searched[entry.label]
+    }
+    study = study_of(space, [outcome.metric], entry.searched)
+    evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
+    return optuna.importance.get_param_importances(study, evaluator=evaluator)
+
+
+def _scenes(outcome: Outcome, material: Material) -> dict[str, Any]:
+    confirmed = [entry for entry in outcome.entries if entry.confirmed]
+    role, entries = ("test", confirmed) if confirmed else ("selection", outcome.entries)
+    chosen = [best_of(entry.evidence, outcome.metric) for entry in entries]
+    detectors = [outcome.folder.matches(t, role)[r.better_peer(outcome.metric)] for t, r in chosen]
+    rows = pictures.scenes(getattr(material.dataset, role), detectors)
+    return {"role": role, "labels": [entry.label for entry in entries], "rows": rows}
+
+
+def _suspects(outcome: Outcome, material: Material | None) -> dict[str, Any]:
+    trials = [entry.best[0] for entry in outcome.entries]
+    tables = (
+        outcome.folder.confidence_file(t, e) for t in trials for e in range(t.setting.recipe.epochs)
+    )
+    rows, boxes = suspects.never_believed(tables)
+    write_csv(outcome.folder.path / "suspects.csv", suspects.COLUMNS, rows)
+    shown: list[dict[str, Any]] = []
+    per_clip: Counter[str] = Counter()
+    for row in rows:
+        per_clip[row["clip"]] += 1
+        if per_clip[row["clip"]] <= GALLERY_PER_CLIP and len(shown) < GALLERY_SIZE:
+            shown.append(row)
+    thumbnails = pictures.suspect_thumbnails(shown, material.dataset.train) if material else []
+    return {
+        "count": len(rows),
+        "boxes": boxes,
+        "gallery": list(zip(shown, thumbnails, strict=False)),
+    }

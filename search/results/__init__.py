@@ -1,0 +1,1 @@
+"""What finished trials come to: the table, the winner and the verdicts."""

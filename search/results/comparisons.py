@@ -1,0 +1,111 @@
+"""Each entry against the first, on the test clips, seed by seed."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from fbod.evaluation.metrics import CONFIDENT, Matches
+from search.folder import SearchFolder
+from search.jobs import Trial
+from search.manifest import Manifest
+from search.results.intervals import Interval, Verdict, interval, resample_clips
+from search.results.standings import Standing
+
+
+@dataclass(frozen=True)
+class Comparison:
+    label: str
+    metric: str
+    interval: Interval
+    seeds: int
+    recalls: tuple[float, float] | None = None  # for fdr: its recall and the first entry's, on test
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.interval.verdict(lower_is_better=self.metric == "fdr")
+
+    def as_json(self) -> dict[str, Any]:
+        recalls = dict(zip(("recall", "baseline_recall"), self.recalls or (), strict=False))
+        return {
+            "label": self.label,
+            "metric": self.metric,
+            "difference": self.interval.mean,
+            "low": self.interval.low,
+            "high": self.interval.high,
+            "verdict": self.verdict,
+            "more_seeds": self.interval.more_seeds,
+            "seeds": self.seeds,
+        } | recalls
+
+
+class Evidence:
+    """The confirm trials' detections. A figure is an array: as measured, then on each resample."""
+
+    def __init__(self, folder: SearchFolder, manifest: Manifest, entries: list[Standing]) -> None:
+        self._manifest = manifest
+        self._runs = {e.label: {trial.seed: trial for trial, _ in e.confirmed} for e in entries}
+        trials = {trial.number: trial for runs in self._runs.values() for trial in runs.values()}
+        self._matches = cache(lambda number, role: folder.matches(trials[number], role))
+        self._metric = cache(self._resampled_metric)
+
+    def matches(self, trial: Trial, role: str) -> list[Matches]:
+        return self._matches(trial.number, role)
+
+    def comparisons(self) -> list[Comparison]:
+        first, *later = self._manifest.labels
+        metrics = [name for name in self._manifest.search.metric if name != "fdr"]
+        family = len(later) * (len(metrics) + 1)
+        found = []
+        for label in later:
+            own, base = self._runs.get(label, {}), self._runs.get(first, {})
+            pairs = [(own[seed], base[seed]) for seed in own if seed in base]
+            for metric in metrics:
+                gains = [
+                    self._metric(a.number, metric) - self._metric(b.number, metric)
+                    for a, b in pairs
+                ]
+                found.append(Comparison(label, metric, self._interval(gains, family), len(pairs)))
+            found.append(self._fdr_at_equal_recall(label, pairs, family))
+        return found
+
+    def _fdr_at_equal_recall(
+        self, label: str, pairs: list[tuple[Trial, Trial]], family: int
+    ) -> Comparison:
+        """Lower confidences alone lower FDR, so each detector is cut where it has a common recall."""
+        differences, recalls = [], []
+        for pair in pairs:
+            own, base = (self.matches(trial, "selection") for trial in pair)
+            usual = fmean(peer.fdr_and_recall(CONFIDENT)[0, 1] for peer in base)
+            recall = min(usual, *(peer.fdr_and_recall(0)[0, 1] for peer in (*own, *base)))
+            own_figures, base_figures = (self._at_recall(trial, recall) for trial in pair)
+            differences.append(own_figures[:, 0] - base_figures[:, 0])
+            recalls.append((own_figures[0, 1], base_figures[0, 1]))
+        means = tuple(np.mean(recalls, axis=0).tolist()) if recalls else None
+        return Comparison(label, "fdr", self._interval(differences, family), len(pairs), means)
+
+    def _at_recall(self, trial: Trial, recall: float) -> np.ndarray:
+        peers = zip(self.matches(trial, "selection"), self.matches(trial, "test"), strict=True)
+        figures = [
+            test.fdr_and_recall(selection.cut_for_recall(recall), self._repeats)
+            for selection, test in peers
+        ]
+        return np.mean(figures, axis=0)
+
+    def _resampled_metric(self, number: int, metric: str) -> np.ndarray:
+        peers, protocol = self._matches(number, "test"), self._manifest.protocol
+        return np.mean([p.metric(metric, protocol, self._repeats) for p in peers], axis=0)
+
+    def _interval(self, by_seed: list[np.ndarray], family: int) -> Interval:
+        if not by_seed:
+            return Interval()
+        figures = np.stack(by_seed, axis=1)
+        return interval(figures[0], figures[1:], self._repeats.shape[1], family)
+
+    @cached_property
+    def _repeats(self) -> np.ndarray:
+        any_trial = next(trial for runs in self._runs.values() for trial in runs.values())
+        clips = len(self.matches(any_trial, "test")[0].boxes)
+        return np.vstack([np.ones(clips), resample_clips(clips)])

@@ -1,0 +1,41 @@
+"""`fbod-search ui`: MLflow's own server, on loopback, for one search."""
+
+import os
+import socket
+import sys
+from pathlib import Path
+
+from rich.console import Console
+
+from fbod.errors import InputError
+from search.execution.database import ARTIFACTS, database_uri
+from search.folder import SearchFolder
+
+HOST = "127.0.0.1"
+
+
+def serve(path: Path, port: int, console: Console) -> None:
+    folder = SearchFolder.existing(path)
+    folder.check_usable()
+    if not folder.database.exists():
+        raise InputError(f"{path}: has no mlflow.db. If it set tracking.uri, its runs are there.")
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        raise InputError(
+            f"Port {port} cannot be used ({error.strerror}). Try another --port."
+        ) from error
+    options = {
+        "--backend-store-uri": database_uri(folder),
+        "--artifacts-destination": str(folder.path / ARTIFACTS),
+        "--host": HOST,
+        "--port": str(port),
+        "--workers": "1",
+        "--uvicorn-opts": "--log-level warning",
+    }
+    console.print(f"MLflow is starting at http://{HOST}:{port} (Ctrl-C stops it).")
+    # The server imports from its working directory, and calls `docker` if it is on the PATH.
+    os.chdir(folder.path)
+    environment = os.environ | {"PATH": "", "MLFLOW_LOGGING_LEVEL": "WARNING"}
+    command = [sys.executable, "-m", "mlflow", "server", *(f"{k}={v}" for k, v in options.items())]
+    os.execve(sys.executable, command, environment)
