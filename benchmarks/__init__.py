@@ -1,0 +1,1 @@
+"""Timings of the product. `python -m benchmarks --help` lists them."""

@@ -39,6 +39,8 @@ class GpuLane(Lane):
     """
 
     def __init__(self, device: torch.device, capture: bool) -> None:
+        # Shapes are fixed, so cuDNN's search for the fastest kernels runs once.
+        torch.backends.cudnn.benchmark = not torch.backends.cudnn.deterministic
         self._device, self._capture = device, capture
         self._stream = torch.cuda.Stream(device)
         self._pool = torch.cuda.graph_pool_handle()

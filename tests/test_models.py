@@ -8,6 +8,7 @@ from torch import nn
 from fbod.evaluation.detection import to_detections
 from fbod.models import ModelSpec, Targets, simota
 from fbod.models.fbod_net import AlignedBlock, PyramidPooling, leaky
+from fbod.models.layers import mish_by_one_exponential
 from tests.conftest import near, reference
 
 PACING = reference("pacing")
@@ -131,6 +132,13 @@ def test_repeated_pooling_gives_the_papers_windows():
     block.before = block.after = nn.Identity()
     pools = [nn.functional.max_pool2d(x, size, 1, size // 2) for size in (13, 9, 5, 1)]
     assert torch.equal(block(x), torch.cat(pools, 1))
+
+
+def test_the_rearranged_mish_has_the_same_values_and_gradient():
+    x = torch.cat([torch.linspace(-30, 30, 601), torch.tensor([-1e4, 1e4])]).requires_grad_()
+    got, expected = mish_by_one_exponential(x), nn.functional.mish(x)
+    torch.testing.assert_close(got, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), x) for y in (got, expected)))
 
 
 def test_folding_batch_norm_changes_nothing():

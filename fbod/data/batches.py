@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -55,16 +55,17 @@ def batches(
 
 
 def _gather_windows(pixels: Tensor, views: Views, device: torch.device) -> Tensor:
-    """Copy the views' lines of pixels out of the cache, which may be on the host."""
-    (width, height), (frame_height, frame_width) = views.size, pixels.shape[2:]
-    (x, y), (flip_x, flip_y) = views.origins.T[..., None], views.flips.T
-    lines = y + np.where(flip_y[:, None], np.arange(height)[::-1], np.arange(height))
-    line_starts = torch.as_tensor(lines * frame_width + x).to(pixels.device)
-    planes = torch.as_tensor(views.rows[..., None] * 3 + np.arange(3)).to(pixels.device)
-    starts = planes[..., None] * (frame_height * frame_width) + line_starts[:, None, None]
-    every_line = pixels.view(-1).unfold(0, width, 1)
-    windows = every_line[starts].to(device)
-    if flip_x.any():
-        mirrored = torch.as_tensor(np.flatnonzero(flip_x)).to(device)
-        windows[mirrored] = windows[mirrored].flip(-1)
+    """Copy the views out of the cache, which may be on the host while `device` is a GPU."""
+    (width, height), (x, y) = views.size, views.origins.T[..., None]
+    every_crop = pixels.unfold(2, height, 1).unfold(3, width, 1)
+    windows = torch.as_tensor(_indexable(every_crop)[views.rows, :, y, x]).to(device).contiguous()
+    for axis, flips in zip((-1, -2), views.flips.T, strict=True):
+        if len(mirrored := np.flatnonzero(flips)):
+            chosen = torch.as_tensor(_indexable(windows)[mirrored])
+            _indexable(windows)[mirrored] = _indexable(chosen.flip(axis))
     return windows
+
+
+def _indexable(tensor: Tensor) -> Any:
+    """On the host, NumPy copies whole lines where torch goes byte by byte: up to 8 times faster."""
+    return tensor if tensor.is_cuda else tensor.numpy()

@@ -2,6 +2,7 @@
 
 import copy
 import mmap
+import warnings
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -69,17 +70,19 @@ class FrameSet:
     def pixels(self, device: torch.device) -> Tensor:
         """Return all (rows, 3, height, width) frames: on `device` if they fit, else memory-mapped."""
         if device not in self._placed:
-            frames = self._mapped
+            with warnings.catch_warnings(action="ignore"):  # that the memory is not writable
+                frames = torch.frombuffer(self.memory, dtype=torch.uint8)
+            frames = frames.view(-1, 3, *self.size[::-1])
             if device.type == "cuda" and frames.nbytes + GPU_WORKING_BYTES < _free_bytes(device):
                 frames = _upload(frames, device)
             self._placed[device] = frames
         return self._placed[device]
 
     @cached_property
-    def _mapped(self) -> Tensor:
+    def memory(self) -> mmap.mmap:
+        # Read-only: Linux refuses a writable private map of a file that is larger than its RAM.
         with self.path.open("rb") as file:
-            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-        return torch.frombuffer(memory, dtype=torch.uint8).view(-1, 3, *self.size[::-1])
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
     @cached_property
     def _rows(self) -> np.ndarray:

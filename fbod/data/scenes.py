@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-CONTRAST = np.array([0.8, 0.5, 0.28, 0.14])  # of a bird against what is behind it, by grade
+CONTRAST = np.array([0.7, 0.35, 0.15, 0.06])  # of a bird against what is behind it, by grade
 HALF_SPAN = np.array([9.0, 8.0, 7.0, 6.0])
-GRADE_SHARES = (0.4, 0.3, 0.2, 0.1)
+GRADE_SHARES = (0.35, 0.3, 0.2, 0.15)
 SUBPIXEL_BITS = 4
 MARGIN = 12  # birds turn back this far from the edge
 

@@ -16,13 +16,17 @@ def evaluate(
     """Return each peer's matches in all windows, or in `at_most` evenly spaced ones."""
     count = min(len(frames), at_most or len(frames))
     windows = (np.arange(count) * 2 + 1) * len(frames) // (2 * count)
+    truth = truth_of(frames, windows)
+    return [Matches.of(found, truth) for found in detect(peers, frames, windows)]
+
+
+def truth_of(frames: FrameSet, windows: np.ndarray) -> Truth:
     searched = np.isin(frames.box_windows, windows)
     labels = frames.labels[searched]
-    truth = Truth(
+    return Truth(
         frames.window_clips,
         frames.window_frames,
         frames.box_windows[searched],
         labels["corners"],
         labels["grade"],
     )
-    return [Matches.of(found, truth) for found in detect(peers, frames, windows)]

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from fbod.models import simota
 from fbod.models.detector import Detector, Prediction, Targets
-from fbod.models.layers import doubled
+from fbod.models.layers import Mish, doubled
 from fbod.models.registry import register_model
 from fbod.recipe import Recipe
 
@@ -21,7 +21,7 @@ def leaky(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
 
 
 def mish(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
-    return _block(inputs, outputs, kernel, stride, nn.Mish())
+    return _block(inputs, outputs, kernel, stride, Mish())
 
 
 def _block(inputs: int, outputs: int, kernel: int, stride: int, act: nn.Module) -> nn.Sequential:

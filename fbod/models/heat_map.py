@@ -19,7 +19,7 @@ from fbod.models.geometry import (
 )
 from fbod.recipe import Recipe
 
-MOTION_GAIN = 4
+MOTION_GAIN = 8
 START_SIZE = 16  # pixels; a box that overlaps nothing gets no gradient from IoU
 START_PROBABILITY = 0.01
 BOX_GAIN = 2
@@ -34,7 +34,7 @@ class HeatMapDetector(Detector):
         prior_epochs=3,
         epochs=6,
         batch_size=16,
-        lr=3e-3,
+        lr=1e-2,
         lr_schedule="cosine",
         optimizer="adamw",
         weight_decay=0.01,

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import math
 import os
+import secrets
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,7 +27,8 @@ QUIET = {
 @contextlib.contextmanager
 def local_ray(share: Share) -> Iterator[Path]:
     """Yield a scratch folder that lives as long as Ray does."""
-    os.environ.update(QUIET)
+    # With a token of its own, Ray neither writes one to the home folder nor prints that it did.
+    os.environ.update(QUIET, RAY_AUTH_TOKEN=secrets.token_hex(32))
     # Even without the dashboard this starts a server that queries cloud metadata services.
     ray._private.node.Node.start_api_server = lambda self, **_: None  # type: ignore[method-assign]
     # Under /tmp whatever TMPDIR says: Ray's socket paths must stay below 108 bytes.

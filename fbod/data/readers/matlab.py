@@ -1,5 +1,9 @@
 """Videos with MATLAB groundTruth objects beside them: SPLIT/CLIP.mp4, SPLIT/CLIP_LABELS.mat."""
 
+import os
+from concurrent.futures import Executor, ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -10,22 +14,27 @@ from fbod.data.footage import VIDEO_SUFFIXES, Video
 from fbod.data.readers.folders import files_by_stem, split_folders
 from fbod.errors import InputError
 
+MAX_PARSERS = 12
+
 
 def read(root: Path, notes: list[str]) -> dict[str, list[Clip]]:
     folders = split_folders(root) or {"train": root}
-    splits = {split: _read_split(folder, notes) for split, folder in folders.items()}
+    # The parser is slow, pure Python. Forking spares users' scripts a `__main__` guard.
+    with ProcessPoolExecutor(min(os.cpu_count() or 1, MAX_PARSERS), get_context("fork")) as pool:
+        splits = {split: _read_split(folder, notes, pool) for split, folder in folders.items()}
     return splits if any(splits.values()) else {}
 
 
-def _read_split(folder: Path, notes: list[str]) -> list[Clip]:
+def _read_split(folder: Path, notes: list[str], pool: Executor) -> list[Clip]:
     videos = {stem.lower(): path for stem, path in files_by_stem(folder, VIDEO_SUFFIXES).items()}
+    paths = list(files_by_stem(folder, {".mat"}).values())
+    parsed = pool.map(partial(remembered, _read_ground_truth), [[path] for path in paths])
     clips = []
-    for stem, path in files_by_stem(folder, {".mat"}).items():
+    for path, rows in zip(paths, parsed, strict=True):
         # The file names its video too, but by a path on the labeller's machine.
-        video = videos.pop(stem.lower().removesuffix("_labels"), None)
+        video = videos.pop(path.stem.lower().removesuffix("_labels"), None)
         if video is None:
             raise InputError(f"{path}: found no video of that name beside it.")
-        rows = remembered(_read_ground_truth, [path])
         labels = {frame: [Label(*box) for box in row] for frame, row in enumerate(rows)}
         clips.append(labelled_clip(video.stem, Video.open(video), labels, path))
     if videos:

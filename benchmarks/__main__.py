@@ -1,0 +1,48 @@
+"""Run benchmarks on an otherwise idle machine, and print each one's figures as JSON."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+import torch
+
+ON_A_CPU = ["commands", "step", "overhead", "pruning", "race", "wide"]
+ON_A_GPU = ["epoch", "race"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    names = sorted({*ON_A_CPU, *ON_A_GPU})
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(names)}")
+    parser.add_argument("--data", type=Path, help="halmstad-birds, for epoch, race and pruning")
+    parser.add_argument("--peer", help="a Python with Ultralytics installed, for race")
+    parser.add_argument("--work", type=Path, help="keep the files here; race reuses its peer's")
+    options = parser.parse_args()
+    chosen = options.names or (ON_A_GPU if torch.cuda.is_available() else ON_A_CPU)
+    if unknown := set(chosen) - set(names):
+        parser.error(f"no benchmark called {min(unknown)}")
+    if options.data is None and {"epoch", "race", "pruning"} & set(chosen):
+        parser.error("epoch, race and pruning need --data")
+
+    if len(chosen) > 1:  # a process each, so that none inherits another's memory or threads
+        shared = [
+            f"--{key}={value}" for key, value in vars(options).items() if value and key != "names"
+        ]
+        for name in chosen:
+            subprocess.run([sys.executable, "-m", "benchmarks", name, *shared], check=True)
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        options.work = (options.work or Path(scratch)).resolve()
+        options.work.mkdir(parents=True, exist_ok=True)
+        os.environ["FBOD_SEARCH_CACHE"] = str(options.work / "cache")
+        figures = import_module(f"benchmarks.{chosen[0]}").run(options)
+    rounded = json.loads(json.dumps(figures), parse_float=lambda text: float(f"{float(text):.4g}"))
+    print(json.dumps({chosen[0]: rounded}, indent=1), flush=True)
+
+
+main()

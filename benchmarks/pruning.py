@@ -1,0 +1,56 @@
+"""A search of 20 trials with shared priors and pruning, against the same with neither."""
+
+from argparse import Namespace
+from statistics import fmean, stdev
+
+from benchmarks.measuring import run_command, write_experiment
+from search.config.experiment import load_experiment
+from search.folder import SearchFolder
+from search.manifest import Manifest
+from search.material import ROLES, Material
+from search.results.outcome import Outcome
+
+SEEDS = 4
+LR = 0.01
+# A prior is shared only at an equal rate, so a range too narrow to matter turns sharing off.
+UNSHARED_LR = {"low": LR * (1 + 1e-9), "high": LR * (1 + 1e-6)}
+
+
+def run(options: Namespace) -> dict:
+    on, off = (
+        search(options, "on", LR, prune=True),
+        search(options, "off", UNSHARED_LR, prune=False),
+    )
+    return {"on": on, "off": off, "times sooner": off["seconds"] / on["seconds"]}
+
+
+def search(options: Namespace, name: str, lr: object, prune: bool) -> dict:
+    entry = {
+        "name": "spl-bc",
+        "xi0": {"low": 0.3, "high": 0.9},
+        "e2": {"low": 0.3, "high": 1},
+        "m": [1, 3],
+    }
+    file = write_experiment(
+        options.work / f"{name}.yaml",
+        data={"path": options.data.resolve(), "size": [320, 256], "frame_step": 20},
+        training={"prior_epochs": 10, "epochs": 20, "lr": lr},
+        strategies=[entry],
+        search={"trials": 20, "seeds": 0, "prune": prune},
+    )
+    material = Material.read(load_experiment(file).data)
+    for role in ROLES:
+        material.frames(role)
+    folder = SearchFolder(options.work / f"pruning-{name}")
+    timed = run_command(file, "--output", folder.path)
+    searched = Outcome(folder, Manifest.read(folder)).finished
+    last = max(folder.result_file(trial.name).stat().st_mtime for trial, _ in searched)
+
+    run_command(file, "--output", folder.path, "--set", f"search.seeds={SEEDS}")
+    reruns = Outcome(folder, Manifest.read(folder)).entries[0].values("test", "ap50")
+    return {
+        "seconds": timed.seconds,
+        "seconds until the last trial ended": last - timed.started,
+        "pruned": sum(result.status == "pruned" for _, result in searched),
+        "winner's test ap50 on fresh seeds": {"mean": fmean(reruns), "sd": stdev(reruns)},
+    }

@@ -1,0 +1,59 @@
+"""Running the real command, and reading what it leaves."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+
+from tests.conftest import TINY
+
+# As the installed script: -P keeps the working directory off the import path.
+COMMAND = [sys.executable, "-P", "-m", "search"]
+METRICS = ["ap50", "ap75", "ap", "fdr", "recall"]
+QUICK = {
+    "name": "quick",
+    "data": {"synthetic": TINY},
+    "training": {"prior_epochs": 12, "epochs": 4, "batch_size": 8},
+    "resources": {"gpus": 0, "cpus": max(1, (os.cpu_count() or 1) // 2)},
+}
+
+
+def write_experiment(folder, **sections):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "experiment.yaml").write_text(json.dumps(QUICK | sections, indent=1))
+    return folder / "experiment.yaml"
+
+
+def command(*arguments, status=0, **options):
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def rows(path, **wanted):
+    path = Path(path)
+    with (path / "trials.csv" if path.is_dir() else path).open(encoding="utf-8") as file:
+        return [row for row in csv.DictReader(file) if wanted.items() <= row.items()]
+
+
+def summary(output):
+    return json.loads((output / "summary.json").read_text())
+
+
+def metrics(row, prefix=""):
+    return [row[prefix + name] for name in METRICS]
+
+
+def confidences(output, row):
+    """Return a trial's tables as a column name to (epochs, peers, boxes) mapping."""
+    paths = sorted((output / "confidences" / row["trial"]).glob("*.arrow"))
+    table = pa.concat_tables(pa.ipc.open_file(path).read_all() for path in paths)
+    table = table.sort_by([(key, "ascending") for key in ("epoch", "peer", "box_id")])
+    shape = len(paths), len(table["peer"].unique()), -1
+    return {name: table[name].to_numpy().reshape(shape) for name in table.column_names}
