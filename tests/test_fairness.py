@@ -97,7 +97,11 @@ def test_an_interrupted_search_stays_on_loopback_and_ends_as_an_undisturbed_one(
     file, output, _ = undisturbed
     for trial, interruption in ((2, signal.SIGINT), (6, signal.SIGKILL)):
         driver = subprocess.Popen(
-            [*COMMAND, file, "--output", tmp_path], stderr=subprocess.PIPE, text=True
+            [*COMMAND, file, "--output", tmp_path],
+            stderr=subprocess.PIPE,
+            text=True,
+            # A shell starts background jobs with Ctrl-C ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         while not (tmp_path / f"confidences/{trial}/epoch-0001.arrow").exists():
             assert driver.poll() is None

@@ -5,7 +5,9 @@ import mmap
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -16,6 +18,7 @@ from fbod.data.letterbox import Letterbox
 
 GPU_WORKING_BYTES = 12 * 2**30  # left free for training; frames that need it are streamed
 UPLOAD_BYTES = 2**26
+CLUTTER_FRAMES, CLUTTER_GRID = 6, (24, 24)
 
 
 class FrameSet:
@@ -77,6 +80,19 @@ class FrameSet:
                 frames = _upload(frames, device)
             self._placed[device] = frames
         return self._placed[device]
+
+    @cached_property
+    def clutter(self) -> np.ndarray:
+        """Return (clips, rows, columns): how much detail each part of a clip's picture has."""
+        pixels, maps = self.pixels(torch.device("cpu")).numpy(), []
+        for (x1, y1, x2, y2), (black, end) in zip(
+            self.pictures, pairwise(self._clip_rows), strict=True
+        ):
+            rows = np.linspace(black + 1, end - 1, CLUTTER_FRAMES).astype(int)
+            green = pixels[rows, 1, y1:y2, x1:x2].astype(np.int16)
+            edges = np.abs(np.diff(green, axis=1)[:, :, 1:]) + np.abs(np.diff(green, axis=2)[:, 1:])
+            maps.append(cv2.resize(edges.mean(0), CLUTTER_GRID, interpolation=cv2.INTER_AREA))
+        return np.stack(maps)
 
     @cached_property
     def memory(self) -> mmap.mmap:

@@ -80,15 +80,26 @@ def crops_around(frames: FrameSet, box_ids: np.ndarray, crop: int, repeat_edges:
     return views.cropped(crop, np.round((_centres(frames.boxes[box_ids]) - crop / 2) / 16) * 16)
 
 
-def random_crops(views: Views, crop: int, rng: np.random.Generator) -> Views:
-    """Crop whole frames: most with one of their boxes somewhere in view, the others anywhere."""
-    count = len(views)
-    boxes = (views.box_ids >= 0).sum(1)
-    chosen = views.boxes[np.arange(count), (rng.random(count) * boxes).astype(int)]
-    at_box = _centres(chosen) - crop * rng.uniform(0.15, 0.85, (count, 2))
-    anywhere = rng.uniform(views.pictures[:, :2], views.pictures[:, 2:]) - crop / 2
+def random_crops(
+    frames: FrameSet, windows: np.ndarray, crop: int, repeat_edges: bool, rng: np.random.Generator
+) -> Views:
+    """Return a crop of each window: most show one of its boxes, the others its background."""
+    views, count = whole_frames(frames, windows, repeat_edges), len(windows)
+    boxes = frames.box_counts[windows]
+    at_box = _centres(views.boxes[np.arange(count), (rng.random(count) * boxes).astype(int)])
     background = (rng.random(count) < BACKGROUND_SHARE) | (boxes == 0)
-    return views.cropped(crop, np.where(background[:, None], anywhere, at_box))
+    clutter = frames.clutter[frames.window_clips[windows]]
+    shown = np.where(background[:, None], _in_clutter(clutter, views.pictures, rng), at_box)
+    return views.cropped(crop, shown - crop * rng.uniform(0.15, 0.85, (count, 2)))
+
+
+def _in_clutter(clutter: np.ndarray, pictures: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw points in proportion to detail: false detections come from trees, not from empty sky."""
+    count, rows, columns = clutter.shape
+    totals = (clutter.reshape(count, -1) + 1e-3).cumsum(1)
+    cells = (totals < rng.random((count, 1)) * totals[:, -1:]).sum(1)
+    shares = (np.column_stack([cells % columns, cells // columns]) + 0.5) / (columns, rows)
+    return pictures[:, :2] + shares * (pictures[:, 2:] - pictures[:, :2])
 
 
 def _centres(boxes: np.ndarray) -> np.ndarray:

@@ -36,9 +36,11 @@ class Feed:
         order = rng.permutation(len(self._frames))[: self.steps * batch_size]
         planned = self._steps_per_plan * batch_size
         for first in range(0, len(order), planned):
-            views = whole_frames(self._frames, order[first : first + planned], self._repeat_edges)
+            windows = order[first : first + planned]
             if crop:
-                views = random_crops(views, crop, rng)
+                views = random_crops(self._frames, windows, crop, self._repeat_edges, rng)
+            else:
+                views = whole_frames(self._frames, windows, self._repeat_edges)
             views = self.augmentation.draw(views, rng)
             yield from batches(
                 self._frames, views, batch_size, self._device, self.augmentation.zooms
