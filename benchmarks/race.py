@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -26,12 +27,12 @@ GPU = torch.cuda.is_available()
 # The peer's seconds, image size and frame step. On a CPU, its usual 640 would not finish an epoch.
 PEER = (300, 640, 1) if GPU else (1200, 320, 5)
 # Ours, chosen on the selection clips. Only the epochs rise until the target is met.
-EPOCHS = (2, 4, 8, 16, 32)
-OURS = """
+MODEL, EPOCHS = ("fbod-small", (16, 64)) if GPU else ("fbod-nano", (2, 4, 8, 16, 32))
+OURS = f"""
 import sys, fbod
 data, folder, epochs, seed = sys.argv[1:]
 dataset = fbod.read_dataset(data).every(10)
-fbod.train(dataset, "fbod-nano", size=(480, 384), epochs=int(epochs), seed=int(seed)).save(folder)
+fbod.train(dataset, "{MODEL}", size=(480, 384), epochs=int(epochs), seed=int(seed)).save(folder)
 """
 
 
@@ -59,6 +60,7 @@ def first_to_reach(target: float, options: Namespace, test: list, seed: int) -> 
         environment = os.environ | {"FBOD_SEARCH_CACHE": str(folder / "cache")}
         taken = seconds(lambda: subprocess.run(command, env=environment, check=True))  # noqa: B023
         ap50 = fbod.load_model(folder).evaluate(test)["ap50"]
+        shutil.rmtree(folder)
         if ap50 >= target:
             return {"seconds": taken, "epochs": epochs, "ap50": ap50}
     return {"seconds": float("inf"), "epochs": epochs, "ap50": ap50}

@@ -1,6 +1,6 @@
 """Train Ultralytics' nano model from scratch, offline, and predict with snapshots of it.
 
-Run by `benchmarks.race` in an environment of its own: Ultralytics is AGPL and no dependency of ours.
+Run by `benchmarks.race` in an environment of its own: Ultralytics is AGPL, and no dependency.
 Usage: python ultralytics_peer.py FOLDER SECONDS IMAGE_SIZE
 """
 

@@ -1,4 +1,4 @@
-"""Seeds for each use of chance, so that paired trials share them and a resumed one needs no state."""
+"""Seeds for each use of chance, which paired trials share and a resumed one can work out."""
 
 from fbod.storage import digest
 

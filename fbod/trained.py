@@ -61,7 +61,7 @@ def load_model(folder: Path | str) -> TrainedModel:
     stored = read_json(path)
     if "model" in stored and stored["model"] not in MODELS:
         raise InputError(
-            f"{path}: the model {stored['model']!r} comes from a plug-in. Name its file with --plugin."
+            f"{path}: the model {stored['model']!r} is a plug-in's. Name its file with --plugin."
         )
     try:
         model = ModelSpec(stored["model"], stored["options"])

@@ -43,7 +43,12 @@ def run(
     experiment = load_experiment(file, overrides or [])
     from search.run import run_search
 
-    if not run_search(experiment, output, dry_run, _console()):
+    try:
+        finished = run_search(experiment, output, dry_run, _console())
+    except KeyboardInterrupt:
+        _console().print("Stopped. The same command goes on from the last finished epoch.")
+        raise
+    if not finished:
         raise typer.Exit(NO_TRIAL_FINISHED)
 
 

@@ -17,6 +17,7 @@ IDENTITY_COLUMNS = ("trial", "strategy", "label", "stage", "seed")
 METRIC_COLUMNS = (*METRICS, *(f"test_{name}" for name in METRICS))
 COLUMNS = (*IDENTITY_COLUMNS, "status", *METRIC_COLUMNS, "seconds", "run_id", "error")
 
+Stage = Literal["search", "confirm"]
 Metrics = dict[str, float]
 Curve = list[Metrics]  # a point per epoch
 
@@ -54,14 +55,18 @@ class PriorJob:
 class Trial:
     number: int
     label: str
-    stage: Literal["search", "confirm"]
+    stage: Stage
     seed: int
     setting: Setting
     peers: int
 
     @classmethod
+    def of(cls, number: int, label: str, stage: Stage, seed: int, setting: Setting) -> "Trial":
+        return cls(number, label, stage, seed, setting, setting.make_strategy().exchange.peers)
+
+    @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Trial":
-        return cls(**stored | {"setting": Setting.from_json(stored["setting"])})
+        return replace(cls(**stored), setting=Setting.from_json(stored["setting"]))
 
     @property
     def name(self) -> str:
@@ -111,6 +116,10 @@ class TrialJob:
     def needs(self) -> list[PriorJob]:
         return [self.grader, *self.priors] if self.grader else self.priors
 
+    @property
+    def with_needs(self) -> list["Job"]:
+        return [*self.needs, self]
+
 
 Job = PriorJob | TrialJob
 
@@ -124,16 +133,18 @@ class Result:
     error: str = ""
     passing: bool = False  # the failure was the machine's, so the next run tries again
 
-    def mean(self, role: str, metric: str) -> float | None:
+    def mean(self, role: str, metric: str) -> float:
         """Peers count by their mean, so that two models do not get the better of two draws."""
-        peers = getattr(self, role)
-        return fmean(peer[metric] for peer in peers) if peers else None
+        return fmean(peer[metric] for peer in getattr(self, role))
 
     def figures(self) -> Metrics:
         """Return the metrics that it has and its time, as `trials.csv` and MLflow name them."""
-        means = [self.mean(role, name) for role in ("selection", "test") for name in METRICS]
-        figures = zip(METRIC_COLUMNS, means, strict=True)
-        return {key: mean for key, mean in figures if mean is not None} | {"seconds": self.seconds}
+        return {"seconds": self.seconds} | {
+            prefix + name: self.mean(role, name)
+            for role, prefix in (("selection", ""), ("test", "test_"))
+            if getattr(self, role)
+            for name in METRICS
+        }
 
     def better_peer(self, metric: str) -> int:
         return max(range(len(self.selection)), key=lambda peer: self.selection[peer][metric])

@@ -63,7 +63,7 @@ def load_installed_plugins() -> None:
             entry_point.load()
         except Exception as error:
             raise InputError(
-                f"The installed plug-in {entry_point.value} cannot be loaded: {describe_fault(error)}"
+                f"The plug-in {entry_point.value} cannot be loaded: {describe_fault(error)}"
             ) from error
 
 

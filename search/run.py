@@ -38,7 +38,7 @@ def run_search(
     assignment = Assignment(
         folder,
         material,
-        experiment.data,
+        experiment.data.easy_share,
         experiment.plugins,
         experiment.evaluation.protocol,
         experiment.search.ranking_metric,

@@ -113,7 +113,7 @@ def study_of(
     sampler: optuna.samplers.BaseSampler | None = None,
 ) -> optuna.Study:
     """Return an Optuna study of the trials so far. A choice is stored as its position."""
-    directions = ["minimize" if metric == "fdr" else "maximize" for metric in metrics]
+    directions: Any = ["minimize" if metric == "fdr" else "maximize" for metric in metrics]
     study = optuna.create_study(directions=directions, sampler=sampler)
     distributions = {key: _distribution(dimension) for key, dimension in space.items()}
     for trial, result in history:
@@ -131,7 +131,7 @@ def study_of(
         study.add_trial(
             optuna.trial.create_trial(
                 state=state,
-                values=values,  # type: ignore[arg-type]
+                values=values,
                 params=parameters,
                 distributions={key: distributions[key] for key in parameters},
             )

@@ -1,6 +1,6 @@
 """A setting: one value for everything that a search may vary."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from fbod.models import ModelSpec
@@ -18,8 +18,8 @@ class Setting:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Setting":
-        parts = {"model": ModelSpec(**stored["model"]), "recipe": Recipe(**stored["recipe"])}
-        return cls(**stored | parts)
+        model, recipe = ModelSpec(**stored["model"]), Recipe(**stored["recipe"])
+        return replace(cls(**stored), model=model, recipe=recipe)
 
     def make_strategy(self) -> Strategy:
         return make_strategy(self.strategy, **self.parameters)

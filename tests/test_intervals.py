@@ -38,7 +38,7 @@ def false_alarm_rate(noise, seeds, clips, comparisons):
 
 
 def power(noise, seeds=5, clips=14):
-    """The gain is three standard deviations of one seed's paired difference, clip noise included."""
+    """The gain is three standard deviations of one seed's paired difference, clips included."""
     gain = 3 * np.sqrt(2 * (noise[0] ** 2 + (noise[1] ** 2 + noise[2] ** 2) / clips))
     rng = np.random.default_rng(1)
     studies = (

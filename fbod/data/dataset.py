@@ -23,6 +23,7 @@ class Dataset:
     selection: list[Clip]
     test: list[Clip]
     notes: list[str]  # what was left out or decided while reading, for the user
+    classes: list[str] | None = None  # the label names that were asked for
 
     @property
     def graded(self) -> bool:
@@ -52,7 +53,7 @@ def read_dataset(path: Path | str, classes: Collection[str] | None = None) -> Da
     for role, clips in (("training", train), ("selection", selection), ("test", test)):
         if not any(len(clip.boxes) for clip in clips):
             raise InputError(f"{root}: the {role} clips hold no box.")
-    dataset = Dataset(train, selection, test, notes)
+    dataset = Dataset(train, selection, test, notes, None if classes is None else list(classes))
     _refuse_shared_footage(dataset)
     return dataset
 

@@ -56,7 +56,7 @@ def _decode(
     if total > free:
         raise InputError(
             f"{path.parent}: the decoded frames need {total / 1e9:.1f} GB, and {free / 1e9:.1f} GB "
-            "are free. Lower data.size, raise data.frame_step, or point FBOD_SEARCH_CACHE elsewhere."
+            "are free. Lower data.size, raise data.frame_step, or set FBOD_SEARCH_CACHE."
         )
 
     def decode_clip(clip: Clip, frames: np.ndarray, start: int) -> None:

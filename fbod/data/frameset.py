@@ -14,9 +14,10 @@ from torch import Tensor
 
 from fbod.data.clip import Clip
 from fbod.data.frame_cache import WINDOW, cached_frames, frames_needed
-from fbod.data.letterbox import Letterbox
+from fbod.data.letterbox import SIZE_MULTIPLE, Letterbox
+from fbod.errors import InputError
 
-GPU_WORKING_BYTES = 12 * 2**30  # left free for training; frames that need it are streamed
+GPU_WORKING_BYTES = 14 * 2**30  # left free for training; frames that need it are streamed
 UPLOAD_BYTES = 2**26
 CLUTTER_FRAMES, CLUTTER_GRID = 6, (24, 24)
 
@@ -28,6 +29,8 @@ class FrameSet:
     """
 
     def __init__(self, clips: Sequence[Clip], size: tuple[int, int]) -> None:
+        if size[0] % SIZE_MULTIPLE or size[1] % SIZE_MULTIPLE:
+            raise InputError(f"The size {size} must be in multiples of {SIZE_MULTIPLE}.")
         self.clips, self.size = list(clips), size
         self.letterboxes = [Letterbox(clip.footage.size, size) for clip in clips]
         self.pictures = np.array([fit.picture for fit in self.letterboxes])
@@ -71,7 +74,7 @@ class FrameSet:
         return np.where(rows < 0, fill[:, None], rows)
 
     def pixels(self, device: torch.device) -> Tensor:
-        """Return all (rows, 3, height, width) frames: on `device` if they fit, else memory-mapped."""
+        """Return all (rows, 3, height, width) frames: on `device` if they fit, else mapped."""
         if device not in self._placed:
             with warnings.catch_warnings(action="ignore"):  # that the memory is not writable
                 frames = torch.frombuffer(self.memory, dtype=torch.uint8)

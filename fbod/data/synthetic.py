@@ -54,7 +54,7 @@ class Synthetic:
 
     def _write_clip(self, root: Path, split: str, name: str) -> None:
         rng = np.random.default_rng(derive_seed(self.seed, name))
-        scene = Scene(self.size, rng.integers((self.birds + 2) // 3, self.birds + 1), rng)
+        scene = Scene(self.size, int(rng.integers((self.birds + 2) // 3, self.birds + 1)), rng)
         path = root / "videos" / split / f"{name}.mp4"
         video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 25, self.size)
         for frame in range(self.frames):

@@ -143,7 +143,7 @@ class Matches:
     def _precision_at(
         self, recalls: np.ndarray, records: np.ndarray, hits: np.ndarray, repeats: np.ndarray | None
     ) -> np.ndarray:
-        """Return the best precision at each of `recalls` or beyond, or 0 if that is out of reach."""
+        """Return the best precision at each of `recalls` or beyond, or 0 if out of reach."""
         # Precision peaks only where a run of hits ends, so the list is counted run by run.
         ends = hits & ~np.append(hits[1:], False)[: len(hits)]
         counts, boxes = self._count(

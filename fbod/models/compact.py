@@ -1,7 +1,7 @@
 """`fbod-small` and `fbod-nano`: small U-nets over a frame and its motion."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 from annotated_types import Interval
 from torch import Tensor, nn
@@ -27,15 +27,8 @@ class Block(nn.Module):
         if self.training or x.is_cuda:
             return norm(conv(x)).relu_()
         # A CPU's convolution adds a bias for free, so folding BatchNorm in saves a pass.
-        weight, bias = nn.utils.fuse_conv_bn_weights(
-            conv.weight,
-            None,
-            norm.running_mean,
-            norm.running_var,
-            norm.eps,
-            norm.weight,
-            norm.bias,  # type: ignore[arg-type]
-        )
+        statistics: Any = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+        weight, bias = nn.utils.fuse_conv_bn_weights(conv.weight, None, *statistics)
         return conv2d(x, weight, bias, conv.stride, conv.padding).relu_()
 
 

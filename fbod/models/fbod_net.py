@@ -38,7 +38,7 @@ def bottleneck(inputs: int, narrow: int, layers: int) -> nn.Sequential:
 
 
 class AlignedBlock(nn.Module):
-    """A leaky 3×3 block on maps padded to `ALIGNED` channels, with no parameters for the padding."""
+    """A leaky 3×3 block on maps padded to `ALIGNED` channels, which adds no parameters."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()

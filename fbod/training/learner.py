@@ -67,7 +67,7 @@ class Learner(Runner):
         self.lane.call(self._step, weights.to(self.device), *batch)
 
     def look(self, batch: Batch) -> Tensor:
-        """Begin a step, and return the (2, B, M) confidence and loss that its forward pass gives."""
+        """Begin a step, and return the (2, B, M) confidence and loss of its forward pass."""
         return self.lane.call(self._look, *batch)
 
     def finish(self, weights: Tensor, lr: float) -> None:

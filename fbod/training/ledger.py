@@ -21,7 +21,7 @@ class Ledger:
     def weigh(
         self, box_ids: Tensor | slice, scores: Tensor, progress: float, seeds: list[int]
     ) -> None:
-        """Enter the (peers, 2, boxes) `scores` of `box_ids`, and what the strategy makes of them."""
+        """Enter the (peers, 2, boxes) `scores` of `box_ids`, and the weights they lead to."""
         if not scores.isfinite().all():
             raise TrainingDiverged("The detector's scores are no longer finite. Lower training.lr.")
         views = [Scores(confidence, loss, self.grades[box_ids]) for confidence, loss in scores]

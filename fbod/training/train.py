@@ -66,4 +66,6 @@ def train(
     if len(peers) > 1:
         results = evaluate(peers, FrameSet(dataset.selection, frames.size))
         better = max(range(len(peers)), key=lambda peer: results[peer].metrics()["ap50"])
-    return TrainedModel(spec, frames.size, [peer.weights() for peer in peers], better)
+    return TrainedModel(
+        spec, frames.size, [peer.weights() for peer in peers], better, dataset.classes
+    )

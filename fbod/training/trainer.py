@@ -67,7 +67,7 @@ class Trainer:
     def prior_stage(
         self, epochs: int, seed: int, peer: int, easy_by: Tensor | None = None
     ) -> Stage:
-        """Start a peer from scratch: on all boxes, or on those that the grades `easy_by` call easy."""
+        """Start a peer from scratch: on all boxes, or on the easy ones by the grades `easy_by`."""
         (learner,) = self.peers(1)
         learner.restart(self.model.build(derive_seed(seed, "weights", peer)).state_dict())
         boxes = len(self.frames.boxes)

@@ -38,7 +38,7 @@ class Entry:
         return {key: d for key, d in self.space.items() if len(d.examples) > 1}
 
     def setting(self, pick: Pick) -> Setting:
-        """Build a setting. `pick` is asked only for searched keys that matter to the choices so far."""
+        """Build a setting. `pick` is asked only for the searched keys that apply."""
 
         def value(key: str, default: Any) -> Any:
             if key in self.searched:

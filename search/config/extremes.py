@@ -15,13 +15,14 @@ REHEARSALS = 12
 
 
 def extreme_settings(entry: Entry, node: Node) -> list[Setting]:
-    """Return valid settings from the corners of the entry's space, having rehearsed some of them."""
+    """Return valid settings from the corners of the entry's space, and rehearse some."""
     rng = random.Random(0)
 
     def pick(key: str, dimension: Dimension, default: Any) -> Any:
         return rng.choice(dimension.examples)
 
-    valid, refusal = [], None
+    valid: list[Setting] = []
+    refusal = None
     try:
         drawn = [entry.setting(pick) for _ in range(DRAWS if entry.searched else 1)]
         for setting in {repr(setting): setting for setting in drawn}.values():

@@ -1,4 +1,4 @@
-"""The search's own MLflow database: making it safely, and keeping it right when the folder moves."""
+"""The search's own MLflow database: making it safely, and keeping it right after a move."""
 
 import shutil
 import sqlite3

@@ -13,7 +13,7 @@ from search.config.experiment import Experiment
 from search.execution.machine import Share
 from search.execution.timing import Timing, measure
 from search.execution.worker import Assignment, curve_frames
-from search.execution.workload import jobs_for
+from search.execution.workload import Planned, jobs_for
 from search.jobs import Job, PriorJob, Trial, TrialJob
 from search.material import ROLES
 from search.sampling import Sampler
@@ -56,8 +56,11 @@ def print_estimate(
 
 def _missing_jobs(experiment: Experiment, assignment: Assignment) -> list[Job]:
     search, folder = experiment.search, assignment.folder
-    done = Counter((t.label, t.stage, t.seed) for t in folder.trials() if folder.result(t.name))
-    searching, confirming = [], []
+    done: Counter[tuple[str, str, int]] = Counter(
+        (t.label, t.stage, t.seed) for t in folder.trials() if folder.result(t.name)
+    )
+    searching: list[Planned] = []
+    confirming: list[Planned] = []
     for entry in experiment.entries:
         sampler = Sampler(
             entry, replace(search, sampler="random") if search.sampler == "tpe" else search

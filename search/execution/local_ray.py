@@ -36,7 +36,7 @@ def local_ray(share: Share) -> Iterator[Path]:
         prefix="fbod-", dir="/tmp", ignore_cleanup_errors=True
     ) as scratch:
         try:
-            # Workers import from this working directory, where a user's strategies.py would hide ours.
+            # Workers import from the working directory: a user's strategies.py would hide ours.
             with contextlib.chdir(scratch):
                 ray.init(
                     address="local",

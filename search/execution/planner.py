@@ -8,7 +8,7 @@ from dataclasses import replace
 from search.config.experiment import Experiment
 from search.execution.workload import Workload
 from search.folder import SearchFolder
-from search.jobs import Job, Result, Trial, TrialJob
+from search.jobs import Job, Result, Stage, Trial, TrialJob
 from search.results.standings import standings
 from search.sampling import Sampler
 from search.setting import Setting
@@ -77,7 +77,7 @@ class Planner:
 
     def _ready_jobs(self) -> Iterator[Job]:
         for trial_job in self._waiting:
-            for job in (*trial_job.needs, trial_job):
+            for job in trial_job.with_needs:
                 if job.name in self.results or job.name in self.running:
                     continue
                 needs = [self.results.get(need.name) for need in job.needs]
@@ -120,16 +120,16 @@ class Planner:
                     self._add(entry.label, "confirm", seed, entry.best[0].setting)
         return True
 
-    def _add(self, label: str, stage: str, seed: int, setting: Setting) -> None:
+    def _add(self, label: str, stage: Stage, seed: int, setting: Setting) -> None:
         number = self._trials[-1].number + 1 if self._trials else 0
-        trial = Trial(number, label, stage, seed, setting, setting.make_strategy().exchange.peers)  # type: ignore[arg-type]
+        trial = Trial.of(number, label, stage, seed, setting)
         self._folder.add_trial(trial)
         self._trials.append(trial)
         self._enlist(trial)
 
     def _enlist(self, trial: Trial) -> None:
         trial_job = TrialJob.of(trial, self._graded)
-        for job in (*trial_job.needs, trial_job):
+        for job in trial_job.with_needs:
             if job.name not in self.jobs:
                 result = self._folder.result(job.name)
                 if result and result.passing:

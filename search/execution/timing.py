@@ -28,7 +28,7 @@ class Timing:
 
 
 def measure(assignment: Assignment, settings: list[Setting]) -> tuple[float, list[Timing]]:
-    """Run in a new process, as a worker is. Return the clock time when it was ready, and timings."""
+    """Run in a new process, as a worker is. Return when it was ready, and the timings."""
     worker = Worker(assignment)
     return time.time(), [_measure(worker, setting) for setting in settings]
 

@@ -20,6 +20,9 @@ SEARCH_TAG, JOB_TAG = "fbod.search", "fbod.job"
 MLFLOW_STATUS = {"complete": "FINISHED", "pruned": "FINISHED", "failed": "FAILED"}
 
 logging.getLogger("mlflow").setLevel(logging.CRITICAL)
+# A server that is down must not hold the search up for minutes: the next sync tries again.
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
 os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"
 
 

@@ -21,7 +21,7 @@ LONGEST_WAIT_SECONDS = 30
 
 @dataclass(frozen=True)
 class Wait:
-    """Occupies a worker until a running job ends. Tune would stop an idle one, and starts are slow."""
+    """Occupies a worker until a running job ends. Tune would stop an idle one."""
 
     results: list[Path]
 

@@ -1,4 +1,4 @@
-"""A thread that keeps MLflow and the progress display up to date, so that no trial waits for them."""
+"""A thread that keeps MLflow and the progress display up to date, so that no trial waits."""
 
 import threading
 from collections.abc import Callable, Iterator

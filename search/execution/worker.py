@@ -24,7 +24,6 @@ from fbod.training.checkpoint import resume_checkpoint, save_checkpoint
 from fbod.training.grades import grades_from_confidence
 from fbod.training.loop import Stage
 from fbod.training.trainer import Prior, Trainer
-from search.config.sections import Data
 from search.folder import LOCK, SearchFolder
 from search.jobs import Curve, Job, Metrics, PriorJob, Result, Trial, TrialJob
 from search.material import Material
@@ -41,7 +40,7 @@ class Assignment:
 
     folder: SearchFolder
     material: Material
-    data: Data
+    easy_share: float
     plugins: list[Plugin]
     protocol: Protocol
     metric: str
@@ -135,7 +134,7 @@ class Worker:
             self._assignment.material.size,
             [peer.weights() for peer in stage.peers.values()],
             Result("complete", selection=selection).better_peer(metric),
-            self._assignment.data.classes,
+            self._assignment.material.dataset.classes,
             self._assignment.protocol,
         ).save(self._folder.path / trial.name)
         return Result("complete", self._seconds(), selection, test)
@@ -177,7 +176,7 @@ class Worker:
     def _grades(self, grader: PriorJob | None) -> torch.Tensor:
         if grader is None:
             return self.frames("train").grades
-        return grades_from_confidence(self._scores(grader)[0], self._assignment.data.easy_share)
+        return grades_from_confidence(self._scores(grader)[0], self._assignment.easy_share)
 
     def _checkpoint(self, job: Job) -> Path:
         return self._folder.path / job.name / "checkpoint.safetensors"

@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from search.config.experiment import Experiment
-from search.jobs import Job, PriorJob, Result, Trial, TrialJob
+from search.jobs import Job, PriorJob, Result, Stage, Trial, TrialJob
 from search.setting import Setting
 
 # A paced epoch also scores and evaluates, and a trial ends with whole splits: rough, for time left.
 PRIOR_EPOCH_COST = 0.6
 EVALUATION_COST = 1.0
+
+Planned = tuple[str, Stage, int, Setting]  # a trial's label, stage, seed and setting
 
 
 def cost(job: Job) -> float:
@@ -20,13 +22,12 @@ def cost(job: Job) -> float:
     return job.trial.peers * (job.trial.setting.recipe.epochs + EVALUATION_COST * splits)
 
 
-def jobs_for(trials: Iterable[tuple[str, str, int, Setting]], graded: bool) -> list[Job]:
-    """Return a job for each label, stage, seed and setting, and each prior once."""
+def jobs_for(trials: Iterable[Planned], graded: bool) -> list[Job]:
+    """Return a job for each trial, and each prior once."""
     jobs: dict[str, Job] = {}
-    for number, (label, stage, seed, setting) in enumerate(trials):
-        peers = setting.make_strategy().exchange.peers
-        job = TrialJob.of(Trial(number, label, stage, seed, setting, peers), graded)  # type: ignore[arg-type]
-        jobs |= {each.name: each for each in (*job.needs, job)}
+    for number, described in enumerate(trials):
+        job = TrialJob.of(Trial.of(number, *described), graded)
+        jobs |= {each.name: each for each in job.with_needs}
     return list(jobs.values())
 
 
@@ -36,7 +37,9 @@ class Workload:
     def __init__(self, experiment: Experiment, wanted: Mapping[str, int], graded: bool) -> None:
         typical = {label: settings[0] for label, settings in experiment.extremes.items()}
         seeds = experiment.search.confirm_seeds
-        reruns = [(label, "confirm", seed, s) for seed in seeds for label, s in typical.items()]
+        reruns: list[Planned] = [
+            (label, "confirm", seed, s) for seed in seeds for label, s in typical.items()
+        ]
         self._wanted = wanted
         self._confirmation = sum(map(cost, jobs_for(reruns, graded)))
         self._reruns = len(reruns)

@@ -46,7 +46,7 @@ def write_report(outcome: Outcome, material: Material | None) -> None:
     table.write(outcome)
     paired = [entry for entry in outcome.entries if entry.best[0].peers > 1]
     searched = [entry for entry in outcome.entries if len(entry.searched) > 1]
-    statuses = Counter(result.status for _, result in outcome.finished)
+    statuses: Counter[str] = Counter(result.status for _, result in outcome.finished)
     statuses["unfinished"] = len(outcome.folder.trials()) - len(outcome.finished)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("search.report", "."),

@@ -134,10 +134,8 @@ class Plots:
         front = {trial.number for trial, _ in self.outcome.pareto}
         for entry in self.outcome.entries:
             panel.scatter(
-                *(
-                    [result.mean("selection", name) for _, result in entry.searched]
-                    for name in (across, up)
-                ),
+                [result.mean("selection", across) for _, result in entry.searched],
+                [result.mean("selection", up) for _, result in entry.searched],
                 color=self.colour(entry.label),
                 edgecolors=[
                     "black" if trial.number in front else "none" for trial, _ in entry.searched

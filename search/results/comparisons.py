@@ -74,7 +74,7 @@ class Evidence:
     def _fdr_at_equal_recall(
         self, label: str, pairs: list[tuple[Trial, Trial]], family: int
     ) -> Comparison:
-        """Lower confidences alone lower FDR, so each detector is cut where it has a common recall."""
+        """Lower confidences alone lower FDR, so each detector is cut at a common recall."""
         differences, recalls = [], []
         for pair in pairs:
             own, base = (self.matches(trial, "selection") for trial in pair)

@@ -46,7 +46,7 @@ def interval(by_seed: np.ndarray, resampled: np.ndarray, clips: int, family: int
     if seeds < MIN_SEEDS or clips < MIN_CLIPS:
         return Interval(float(by_seed.mean()) if seeds else None)
     mean, seed_variance = float(by_seed.mean()), float(by_seed.var(ddof=1))
-    # What different seeds share over the resamples is the clips' doing; more seeds cannot lessen it.
+    # What seeds share over the resamples is the clips' doing, and more seeds cannot lessen it.
     covariance = np.cov(resampled.T) * clips / (clips - 1)
     clip_variance = max(0.0, covariance[~np.eye(seeds, dtype=bool)].mean())
     quantile = 1 - ERROR_RATE / family / 2

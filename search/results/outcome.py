@@ -94,6 +94,6 @@ class Outcome:
         sentence = f"On test {self.metric}, {'; '.join(clauses)}."
         if within_reach := [c for c in unclear if c.interval.more_seeds]:
             nearest = min(within_reach, key=lambda comparison: comparison.interval.more_seeds or 0)
-            more = nearest.interval.more_seeds
-            return f"{sentence} About {more} more seed{'s' * (more != 1)} might settle {nearest.label}."
+            seeds = len(self.manifest.search.confirm_seeds) + (nearest.interval.more_seeds or 0)
+            return f"{sentence} About {seeds} seeds in all might settle {nearest.label}."
         return sentence + " More seeds alone would not settle it." * bool(unclear)

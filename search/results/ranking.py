@@ -34,9 +34,8 @@ def print_ranking(
     chosen = assignments(trial.setting.flat(), manifest.searched[trial.label])
     where = os.path.relpath(outcome.folder.path)
     where = str(outcome.folder.path) if where.startswith("..") else where
-    console.print(
-        f"\nBest      {trial.title}{f' ({chosen})' * bool(chosen)}: test {metric} {best['test'][metric]:.3f}"
-    )
+    title = f"{trial.title} ({chosen})" if chosen else trial.title
+    console.print(f"\nBest      {title}: test {metric} {best['test'][metric]:.3f}")
     console.print(f"Detector  {where}/best")
     console.print(f"Report    {where}/report.html")
     ui = f"fbod-search ui {shlex.quote(where)}"

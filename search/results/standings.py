@@ -1,5 +1,6 @@
 """Which trials stand for each entry, and which wins. Only the selection clips decide."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -21,8 +22,7 @@ class Standing:
         return self.confirmed or [self.best]
 
     def values(self, role: str, metric: str) -> list[float]:
-        means = (result.mean(role, metric) for _, result in self.evidence)
-        return [mean for mean in means if mean is not None]
+        return [result.mean(role, metric) for _, result in self.evidence if getattr(result, role)]
 
 
 def standings(labels: list[str], finished: list[Finished], search: Search) -> list[Standing]:
@@ -56,13 +56,13 @@ def winner(entries: list[Standing], metric: str) -> Finished:
 
 
 def best_of(finished: list[Finished], metric: str) -> Finished:
-    return max(finished, key=lambda each: each[1].mean("selection", metric) or 0.0)
+    return max(finished, key=lambda each: each[1].mean("selection", metric))
 
 
-def pareto_front(finished: list[Finished], metrics: list[str]) -> list[Finished]:
+def pareto_front(finished: list[Finished], metrics: Sequence[str]) -> list[Finished]:
     """Return the trials that no other beats on one of `metrics` without losing on another."""
     gains = [
-        [(result.mean("selection", m) or 0.0) * (-1 if m == "fdr" else 1) for m in metrics]
+        [result.mean("selection", m) * (-1 if m == "fdr" else 1) for m in metrics]
         for _, result in finished
     ]
 

@@ -1,4 +1,4 @@
-"""One reader per layout. Each gives clips by split name, or nothing if the layout is not its own."""
+"""One reader per layout. Each gives clips by split name, or nothing for another layout."""
 
 from pathlib import Path
 
