@@ -56,11 +56,12 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def write_table(path: Path, table: pa.Table) -> None:
+def write_table(path: Path, table: pa.Table, compressed: bool = False) -> None:
     """Write an Arrow IPC file."""
     metadata = {**(table.schema.metadata or {}), b"format_version": str(FORMAT_VERSION)}
     table = table.replace_schema_metadata(metadata)
-    with published(path) as draft, pa.ipc.new_file(draft, table.schema) as writer:
+    options = pa.ipc.IpcWriteOptions(compression="zstd" if compressed else None)
+    with published(path) as draft, pa.ipc.new_file(draft, table.schema, options=options) as writer:
         writer.write_table(table)
 
 

@@ -96,7 +96,7 @@ class SearchFolder:
 
     def write_matches(self, trial: Trial, role: str, peers: list[Matches]) -> None:
         for peer, matches in enumerate(peers):
-            write_table(self._matches_file(trial, role, peer), matches.table())
+            write_table(self._matches_file(trial, role, peer), matches.table(), compressed=True)
 
     def confidence_file(self, trial: Trial, epoch: int) -> Path:
         return self.path / "confidences" / str(trial.number) / f"epoch-{epoch:04}.arrow"

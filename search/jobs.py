@@ -90,7 +90,7 @@ class TrialJob:
     trial: Trial
     priors: list[PriorJob]
     grader: PriorJob | None
-    rivals: list[list[float]] | None = None  # the entry's earlier curves, if it may be pruned
+    rivals: tuple[str, ...] = ()  # the trials that it may be pruned against
 
     @classmethod
     def of(cls, trial: Trial, graded: bool) -> "TrialJob":

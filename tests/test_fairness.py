@@ -65,7 +65,7 @@ def test_labels_without_grades_are_graded_by_confidence_and_the_user_is_told(und
     assert confidence[easy].min() >= confidence[~easy].max()
 
 
-def test_pruned_trials_stop_halfway_and_never_win(undisturbed):
+def test_pruned_trials_stop_early_and_never_win(undisturbed):
     output = undisturbed[1]
     pruned = rows(output, status="pruned")
     assert pruned

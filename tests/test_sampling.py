@@ -3,7 +3,7 @@ from statistics import fmean
 import pytest
 
 from search.config.experiment import load_experiment
-from search.execution.pruning import should_prune
+from search.execution.pruning import trails
 from search.jobs import Result, Trial
 from search.results.standings import pareto_front
 from search.sampling import Sampler
@@ -64,18 +64,10 @@ def test_tpe_closes_in_on_the_best_value(sample):
     assert distance("tpe") < distance("random") / 2
 
 
-def test_pruning_waits_for_half_the_epochs_and_for_rivals():
-    rivals = [[0.5] * 6, [0.6] * 6, [0.7] * 6]
-    assert [should_prune([0.1] * n, rivals, 6) for n in range(1, 7)] == [
-        False,
-        False,
-        True,
-        False,
-        False,
-        False,
-    ]
-    assert not should_prune([0.0, 0.0, 0.7], rivals, 6)
-    assert not should_prune([0.1] * 3, rivals[:2], 6)
+def test_pruning_keeps_the_leaders_and_waits_for_rivals():
+    assert trails(0.6, [0.5, 0.6, 0.7])
+    assert not trails(0.7, [0.5, 0.6, 0.7])
+    assert not trails(0.1, [0.5])
 
 
 def test_the_pareto_front():

@@ -275,3 +275,23 @@ def test_a_change_that_spoils_the_comparison_is_refused(searched, copied, change
     before = (copied / "search.json").read_text()
     assert named in command(searched[0], "--output", copied, "--set", change, status=2).stderr
     assert (copied / "search.json").read_text() == before
+
+
+def test_fdr_is_compared_at_equal_recall_with_thresholds_from_the_selection_clips(output):
+    folder, differences = SearchFolder(output), []
+    for seed in (1, 2):
+        runs = {t.label: t for t in folder.trials() if t.seed == seed}
+        pair = [runs["spl-bc"], runs["all-samples"]]
+        selection, test = (
+            [folder.matches(t, role)[0].records for t in pair] for role in ("selection", "test")
+        )
+        true_scores = [records["score"][records["found_grade"] >= 0] for records in selection]
+        found = min((scores > 0.3).sum() for scores in true_scores)
+        kept = [
+            r[r["score"] >= scores[found - 1]] for r, scores in zip(test, true_scores, strict=True)
+        ]
+        differences.append(np.subtract(*[(records["found_grade"] < 0).mean() for records in kept]))
+    (got,) = (
+        c for c in summary(output)["comparisons"] if (c["label"], c["metric"]) == ("spl-bc", "fdr")
+    )
+    assert got["difference"] == pytest.approx(np.mean(differences))

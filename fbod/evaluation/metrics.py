@@ -112,10 +112,13 @@ class Matches:
         return self._precision_at(recalls, self.records, self.records["true_voc"], None)[0]
 
     def table(self) -> pa.Table:
-        corners = dict(zip(("x1", "y1", "x2", "y2"), self.records["corners"].T, strict=True))
-        metadata = {"boxes": json.dumps(self.boxes.tolist())}
-        plain = {name: self.records[name] for name in MATCH.names or () if name != "corners"}
-        return pa.table(plain | corners, metadata=metadata)
+        """Only confident detections keep their frame and corners: the rest are nearly all noise."""
+        records = self.records.copy()
+        doubtful = records[len(self._above(CONFIDENT)) :]
+        doubtful["frame"], doubtful["corners"] = -1, np.nan
+        columns = {name: records[name] for name in MATCH.names or () if name != "corners"}
+        columns |= dict(zip(("x1", "y1", "x2", "y2"), records["corners"].T, strict=True))
+        return pa.table(columns, metadata={"boxes": json.dumps(self.boxes.tolist())})
 
     @classmethod
     def from_table(cls, table: pa.Table) -> "Matches":

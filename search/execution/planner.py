@@ -52,7 +52,7 @@ class Planner:
             return None
         self.running.add(job.name)
         if isinstance(job, TrialJob) and self._search.prune and job.trial.stage == "search":
-            return replace(job, rivals=self._rival_curves(job.trial))
+            return replace(job, rivals=self._rivals(job.trial))
         return job
 
     def finish(self, name: str) -> None:
@@ -147,15 +147,14 @@ class Planner:
     def _search_trials(self, label: str) -> list[Trial]:
         return [trial for trial in self._trials if trial.label == label and trial.stage == "search"]
 
-    def _rival_curves(self, trial: Trial) -> list[list[float]]:
-        """Curves of equal length only: at one epoch, a longer schedule has not got as far."""
-        return [
-            [point[self._search.ranking_metric] for point in self._folder.curve(rival.name)]
+    def _rivals(self, trial: Trial) -> tuple[str, ...]:
+        """Earlier trials of equal length: at one epoch, a longer schedule has not got as far."""
+        return tuple(
+            rival.name
             for rival in self._search_trials(trial.label)
-            if rival.name in self.results
-            and self.results[rival.name].status != "failed"
+            if rival.number < trial.number
             and rival.setting.recipe.epochs == trial.setting.recipe.epochs
-        ]
+        )
 
     def _out_of_time(self) -> bool:
         """Whether the budget has no room for another trial besides the confirmation."""

@@ -14,6 +14,7 @@ from search.execution.worker import Assignment, Worker
 from search.setting import Setting
 
 MEASURED_SECONDS = 1.0
+MATCH_BYTES = 3.5  # a stored detection, compressed
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Timing:
     scoring: float  # a pass
     frame: float  # detecting in one
     model_bytes: int
+    frame_bytes: float  # of stored detections
 
 
 def measure(assignment: Assignment, settings: list[Setting]) -> tuple[float, list[Timing]]:
@@ -64,11 +66,13 @@ def _measure(worker: Worker, setting: Setting) -> Timing:
                 return seconds / count / len(peers)
             count = min(2 * count, most)
 
+    sampled = min(8, len(selection))
     return Timing(
         warm_up,
         per_window(train, windows, len(frames)) * len(frames),
         per_window(lambda n: score_boxes(peers, frames.head(n), recipe.crop), windows, len(frames))
         * len(frames),
-        per_window(lambda n: evaluate(peers, selection, n), 8, len(selection)),
+        per_window(lambda n: evaluate(peers, selection, n), sampled, len(selection)),
         sum(tensor.nbytes for tensor in weights.values()),
+        MATCH_BYTES * len(evaluate(peers, selection, sampled)[0].records) / sampled,
     )

@@ -24,6 +24,7 @@ from fbod.training.checkpoint import resume_checkpoint, save_checkpoint
 from fbod.training.grades import grades_from_confidence
 from fbod.training.loop import Stage
 from fbod.training.trainer import Prior, Trainer
+from search.execution.pruning import judged_after, trails
 from search.folder import LOCK, SearchFolder
 from search.jobs import Curve, Job, Metrics, PriorJob, Result, Trial, TrialJob
 from search.material import Material
@@ -120,12 +121,9 @@ class Worker:
         strategy, grades = setting.make_strategy(), self._grades(job.grader)
         stage = trainer.paced_stage(setting.recipe.epochs, trial.seed, strategy, priors, grades)
         for curve in self._epochs(job, trainer, stage, setting.recipe):
-            if job.rivals is not None:
-                from search.execution.pruning import should_prune  # Optuna is slow to import
-
-                if should_prune([point[metric] for point in curve], job.rivals, stage.epochs):
-                    last = {name: curve[-1][name] for name in METRICS}
-                    return Result("pruned", self._seconds(), selection=[last])
+            if job.rivals and self._trails_its_rivals(job, curve):
+                last = {name: curve[-1][name] for name in METRICS}
+                return Result("pruned", self._seconds(), selection=[last])
 
         selection = self._evaluate(trial, stage, "selection")
         test = self._evaluate(trial, stage, "test") if trial.stage == "confirm" else []
@@ -157,6 +155,13 @@ class Worker:
             self._folder.write_curve(job.name, curve)
             save_checkpoint(self._checkpoint(job), stage, len(curve))
             yield curve
+
+    def _trails_its_rivals(self, job: TrialJob, curve: Curve) -> bool:
+        done, epochs, metric = len(curve), job.trial.setting.recipe.epochs, self._assignment.metric
+        if done != judged_after(epochs) or done == epochs:
+            return False
+        rivals = [rival for rival in map(self._folder.curve, job.rivals) if len(rival) >= done]
+        return trails(curve[-1][metric], [rival[done - 1][metric] for rival in rivals])
 
     def _curve_metrics(self, stage: Stage) -> Metrics:
         count = curve_frames(len(self.frames("train")))

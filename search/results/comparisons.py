@@ -1,13 +1,12 @@
 """Each entry against the first, on the test clips, seed by seed."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
-from statistics import fmean
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fbod.evaluation.metrics import CONFIDENT, Matches
+from fbod.evaluation.metrics import CONFIDENT
 from search.folder import SearchFolder
 from search.jobs import Trial
 from search.manifest import Manifest
@@ -45,14 +44,9 @@ class Evidence:
     """The confirm trials' detections. A figure is an array: as measured, then on each resample."""
 
     def __init__(self, folder: SearchFolder, manifest: Manifest, entries: list[Standing]) -> None:
-        self._manifest = manifest
+        self._folder, self._manifest = folder, manifest
         self._runs = {e.label: {trial.seed: trial for trial, _ in e.confirmed} for e in entries}
-        trials = {trial.number: trial for runs in self._runs.values() for trial in runs.values()}
-        self._matches = cache(lambda number, role: folder.matches(trials[number], role))
-        self._metric = cache(self._resampled_metric)
-
-    def matches(self, trial: Trial, role: str) -> list[Matches]:
-        return self._matches(trial.number, role)
+        self._metrics: dict[tuple[int, str], np.ndarray] = {}
 
     def comparisons(self) -> list[Comparison]:
         first, *later = self._manifest.labels
@@ -63,10 +57,7 @@ class Evidence:
             own, base = self._runs.get(label, {}), self._runs.get(first, {})
             pairs = [(own[seed], base[seed]) for seed in own if seed in base]
             for metric in metrics:
-                gains = [
-                    self._metric(a.number, metric) - self._metric(b.number, metric)
-                    for a, b in pairs
-                ]
+                gains = [self._metric(a, metric) - self._metric(b, metric) for a, b in pairs]
                 found.append(Comparison(label, metric, self._interval(gains, family), len(pairs)))
             found.append(self._fdr_at_equal_recall(label, pairs, family))
         return found
@@ -77,9 +68,8 @@ class Evidence:
         """Lower confidences alone lower FDR, so each detector is cut at a common recall."""
         differences, recalls = [], []
         for pair in pairs:
-            own, base = (self.matches(trial, "selection") for trial in pair)
-            usual = fmean(peer.fdr_and_recall(CONFIDENT)[0, 1] for peer in base)
-            recall = min(usual, *(peer.fdr_and_recall(0)[0, 1] for peer in (*own, *base)))
+            peers = [peer for trial in pair for peer in self._folder.matches(trial, "selection")]
+            recall = min(peer.fdr_and_recall(CONFIDENT)[0, 1] for peer in peers)
             own_figures, base_figures = (self._at_recall(trial, recall) for trial in pair)
             differences.append(own_figures[:, 0] - base_figures[:, 0])
             recalls.append((own_figures[0, 1], base_figures[0, 1]))
@@ -87,25 +77,32 @@ class Evidence:
         return Comparison(label, "fdr", self._interval(differences, family), len(pairs), means)
 
     def _at_recall(self, trial: Trial, recall: float) -> np.ndarray:
-        peers = zip(self.matches(trial, "selection"), self.matches(trial, "test"), strict=True)
+        peers = zip(
+            self._folder.matches(trial, "selection"),
+            self._folder.matches(trial, "test"),
+            strict=True,
+        )
         figures = [
             test.fdr_and_recall(selection.cut_for_recall(recall), self._repeats)
             for selection, test in peers
         ]
         return np.mean(figures, axis=0)
 
-    def _resampled_metric(self, number: int, metric: str) -> np.ndarray:
-        peers, protocol = self._matches(number, "test"), self._manifest.protocol
-        return np.mean([p.metric(metric, protocol, self._repeats) for p in peers], axis=0)
+    def _metric(self, trial: Trial, metric: str) -> np.ndarray:
+        if (trial.number, metric) not in self._metrics:  # the first entry's are needed often
+            peers, protocol = self._folder.matches(trial, "test"), self._manifest.protocol
+            values = [peer.metric(metric, protocol, self._repeats) for peer in peers]
+            self._metrics[trial.number, metric] = np.mean(values, axis=0)
+        return self._metrics[trial.number, metric]
 
     def _interval(self, by_seed: list[np.ndarray], family: int) -> Interval:
         if not by_seed:
             return Interval()
         figures = np.stack(by_seed, axis=1)
-        return interval(figures[0], figures[1:], self._repeats.shape[1], family)
+        return interval(figures[0], figures[1:], self._repeats.shape[1], family).within(1.0)
 
     @cached_property
     def _repeats(self) -> np.ndarray:
         any_trial = next(trial for runs in self._runs.values() for trial in runs.values())
-        clips = len(self.matches(any_trial, "test")[0].boxes)
+        clips = len(self._folder.matches(any_trial, "test")[0].boxes)
         return np.vstack([np.ones(clips), resample_clips(clips)])

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
@@ -23,6 +23,12 @@ class Interval:
     low: float | None = None
     high: float | None = None
     more_seeds: int | None = None  # to exclude 0 if the mean held; None if no number would
+
+    def within(self, limit: float) -> "Interval":
+        """Cut off what lies beyond ±`limit`, for a figure that cannot."""
+        if self.low is None or self.high is None:
+            return self
+        return replace(self, low=max(self.low, -limit), high=min(self.high, limit))
 
     def verdict(self, lower_is_better: bool = False) -> Verdict:
         if self.low is None or self.high is None or self.low <= 0 <= self.high:
