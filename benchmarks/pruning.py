@@ -10,7 +10,7 @@ from search.manifest import Manifest
 from search.material import ROLES, Material
 from search.results.outcome import Outcome
 
-SEEDS = 4
+SEEDS = 3
 LR = 0.01
 # A prior is shared only at an equal rate, so a range too narrow to matter turns sharing off.
 UNSHARED_LR = {"low": LR * (1 + 1e-9), "high": LR * (1 + 1e-6)}

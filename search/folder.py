@@ -21,6 +21,8 @@ class SearchFolder:
         self.path = path.expanduser().resolve()
         self.manifest = self.path / "search.json"
         self.database = self.path / "mlflow.db"
+        self.summary = self.path / "summary.json"
+        self.table = self.path / "trials.csv"
         self.best = self.path / "best"
         self.report = self.path / "report.html"
 

@@ -56,10 +56,12 @@ def run_search(
         manifest.write(folder)
         planner = Planner(experiment, folder, material.dataset.graded, share.slots)
         watcher = Watcher(planner, folder, manifest, experiment.tracking.uri)
-        _run_missing_jobs(planner, watcher, assignment, share, console)
         outcome = Outcome(folder, manifest)
-        with console.status("Comparing the entries"):
-            summary = _conclude(outcome, experiment, material, watcher)
+        summary = None if planner.has_work() else _current_summary(outcome, experiment)
+        if summary is None:
+            _run_missing_jobs(planner, watcher, assignment, share, console)
+            with console.status("Comparing the entries"):
+                summary = _conclude(outcome, experiment, material, watcher)
 
     if watcher.fault:
         console.print(
@@ -100,21 +102,11 @@ def _run_missing_jobs(
 def _conclude(
     outcome: Outcome, experiment: Experiment, material: Material, watcher: Watcher
 ) -> dict[str, Any]:
-    """Write the table, the winner, the report and last the summary, unless they are up to date."""
-    folder, path = outcome.folder, outcome.folder.path / "summary.json"
+    """Write the table, the winner, the report, and last the summary."""
+    folder, best_test = outcome.folder, None
     write_trials(outcome)
-    basis = digest(
-        plain(asdict(outcome.manifest)), [asdict(result) for _, result in outcome.finished]
-    )
-    if (
-        all(p.exists() for p in (path, folder.best, folder.report))
-        and read_json(path)["basis"] == basis
-    ):
-        return read_json(path)
-
-    best_test = None
     if outcome.entries:
-        from search.report.page import write_report
+        from search.report.page import write_report  # Matplotlib is slow to import
 
         trial, result = outcome.winner
         write_best(outcome, experiment.plugins)
@@ -123,7 +115,26 @@ def _conclude(
         else:  # a search trial never sees the test clips until it has won
             best_test = load_model(folder.best).evaluate(material.dataset.test)
         write_report(outcome, material)
-        watcher.attach(trial.name, [folder.best, folder.report, folder.path / "trials.csv"])
-    summary = outcome.summary(best_test) | {"basis": "" if watcher.fault else basis}
-    write_json(path, summary)
+        watcher.attach(trial.name, [folder.best, folder.report, folder.table])
+    basis = None if watcher.fault else _basis(outcome, experiment)
+    summary = outcome.summary(best_test) | {"basis": basis}
+    write_json(folder.summary, summary)
     return summary
+
+
+def _current_summary(outcome: Outcome, experiment: Experiment) -> dict[str, Any] | None:
+    """Return the stored summary, if nothing has changed or gone since it was written."""
+    folder = outcome.folder
+    outputs = [folder.summary, folder.table, folder.best, folder.report]
+    if experiment.tracking.uri is None:
+        outputs.append(folder.database)
+    if not all(path.exists() for path in outputs):
+        return None
+    summary = read_json(folder.summary)
+    return summary if summary["basis"] == _basis(outcome, experiment) else None
+
+
+def _basis(outcome: Outcome, experiment: Experiment) -> str:
+    results = [asdict(result) for _, result in outcome.finished]
+    server = (experiment.tracking.uri or "").rpartition("@")[2]  # without any password
+    return digest(plain(asdict(outcome.manifest)), results, server)

@@ -14,7 +14,7 @@ from search.execution.worker import Assignment, Worker
 from search.setting import Setting
 
 MEASURED_SECONDS = 1.0
-MATCH_BYTES = 3.5  # a stored detection, compressed
+MATCH_BYTES = 4  # a stored detection, compressed
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def write_trials(outcome: Outcome) -> None:
     ]
     parameters = dict.fromkeys(key for row in rows for key in row if key not in COLUMNS)
     columns = [*COLUMNS, *sorted(parameters, key=lambda key: "." in key or key == "model")]
-    write_csv(outcome.folder.path / "trials.csv", columns, rows)
+    write_csv(outcome.folder.table, columns, rows)
 
 
 def write_best(outcome: Outcome, plugins: Sequence[Plugin]) -> None:
