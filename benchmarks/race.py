@@ -27,7 +27,7 @@ GPU = torch.cuda.is_available()
 # The peer's seconds, image size and frame step. On a CPU, its usual 640 would not finish an epoch.
 PEER = (300, 640, 1) if GPU else (1200, 320, 5)
 # Ours, chosen on the selection clips. Only the epochs rise until the target is met.
-MODEL, EPOCHS = ("fbod-small", (16, 64)) if GPU else ("fbod-nano", (2, 4, 8, 16, 32))
+MODEL, EPOCHS = ("fbod-small", (16, 64)) if GPU else ("fbod-nano", (8, 16, 32))
 OURS = f"""
 import sys, fbod
 data, folder, epochs, seed = sys.argv[1:]

@@ -1,4 +1,4 @@
-# Real birds, in about a quarter of an hour on two cores.
+# Real birds, in about ten minutes on two cores.
 #
 # The footage is public (CC0): Svanström, Englund and Alonso-Fernandez, "A Dataset for Multi-Sensor
 # Drone Detection", Data in Brief, 2021. docs/data.md says where to get it and how to arrange it.
@@ -13,7 +13,6 @@ training:
   epochs: 8
 strategies:
   - all-samples
-  - spl-bc
   - name: cpl-bc
     xi0: {low: 0.4, high: 0.9}
     e1: {low: 0.0, high: 0.3}
@@ -21,4 +20,4 @@ strategies:
     m: [1, 2, 3, 5]
 search:
   trials: 3
-  seeds: 3
+  seeds: 2

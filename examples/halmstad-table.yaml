@@ -7,8 +7,8 @@ data:
   frame_step: 5
 model: fbod-small
 training:
-  prior_epochs: 5
-  epochs: 10
+  prior_epochs: 4
+  epochs: 6
 strategies:
   - {name: all-samples, label: AS}
   - {name: easy-samples, label: ES, prior: easy}

@@ -95,8 +95,5 @@ def make_lane(device: torch.device, capture: bool) -> Lane:
     return GpuLane(device, capture) if device.type == "cuda" else Lane()
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
-    """Compute in bfloat16 on a GPU that has it."""
-    enabled = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    # Cached casts would outlive a capture and go stale.
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
+def has_bfloat16(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fbod.data.batches import Batch
-from fbod.device import make_lane, mixed_precision
+from fbod.device import has_bfloat16, make_lane
 from fbod.models import Detector, Prediction, Targets
 
 Function = TypeVar("Function", bound=Callable)
@@ -26,7 +26,7 @@ class Runner:
     ) -> None:
         self.device, self.lane = device, make_lane(device, capture)
         self.detector = detector.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._compile = compile and device.type == "cuda"
+        self._compile, self._bfloat16 = compile and device.type == "cuda", has_bfloat16(device)
         self._predict = self._compiled(self._predict_windows)
         self._box_scores = self._compiled(self._score_prediction)
 
@@ -68,7 +68,10 @@ class Runner:
         return self._predict_inputs(self.detector.encode(windows))
 
     def _predict_inputs(self, inputs: Tensor) -> Prediction:
-        with mixed_precision(self.device):
+        # Cached casts would outlive a capture and go stale.
+        with torch.autocast(
+            inputs.device.type, torch.bfloat16, self._bfloat16, cache_enabled=False
+        ):
             return self.detector(inputs)
 
     def _score_prediction(self, prediction: Prediction, targets: Targets) -> Tensor:

@@ -74,6 +74,7 @@ def test_compiling_changes_the_losses_only_by_rounding(tiny_frames):
     def losses(compile):
         recipe = replace(RECIPE, compile=compile, augmentation="paper", crop=None)
         trainer = Trainer(tiny_frames, NANO, recipe, GPU)
-        return [epoch.losses[0] for epoch in trainer.run(trainer.prior_stage(3, 0, 0), recipe)]
+        return [epoch.losses[0] for epoch in trainer.run(trainer.prior_stage(1, 0, 0), recipe)]
 
+    # Only the first epoch: training soon amplifies rounding into the difference between two seeds.
     assert losses(compile=True) == pytest.approx(losses(compile=False), rel=0.03)

@@ -8,9 +8,13 @@ import torch
 
 import fbod
 from fbod.data.frameset import FrameSet
+from fbod.data.label_noise import LabelNoise
 from fbod.data.synthetic import Synthetic
 from fbod.errors import TrainingDiverged
+from fbod.models.compact import Block
+from fbod.runner import Runner
 from fbod.training.checkpoint import resume_checkpoint, save_checkpoint
+from fbod.training.feed import Feed
 from fbod.training.grades import grades_from_confidence
 from fbod.training.scoring import score_boxes
 from fbod.training.trainer import Trainer
@@ -160,3 +164,42 @@ def test_a_model_from_a_newer_release_or_with_a_damaged_file_is_refused(tmp_path
     (tmp_path / "model.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(fbod.InputError, match="Upgrade"):
         fbod.load_model(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("model", "augmentation"), [("fbod-nano", "light"), ("fbod-small", "paper")]
+)
+def test_all_that_a_gpu_compiles_traces_whole_and_once_for_both_peers(
+    tiny_frames, monkeypatch, model, augmentation
+):
+    """A break in a graph would not fail there, but quietly lose the speed."""
+    graphs = []
+
+    def backend(graph, _):
+        graphs.append(graph)
+        return graph.forward
+
+    def compiled(self, function):
+        return torch.compile(function, dynamic=False, fullgraph=True, backend=backend)
+
+    torch.compiler.reset()
+    monkeypatch.setattr(Runner, "_compiled", compiled)
+    monkeypatch.setattr(
+        Block, "forward", lambda self, x: self.norm(self.conv(x)).relu_()
+    )  # as on a GPU
+    recipe = fbod.Recipe(batch_size=2, augmentation=augmentation)
+    trainer = Trainer(tiny_frames, fbod.ModelSpec(model), recipe, CPU)
+    batch, slots = next(Feed(tiny_frames, recipe, False, CPU).epoch(0))
+    for peer in trainer.peers(2) * 2:
+        peer.step(batch, torch.ones(slots.box_ids.shape), lr=1e-3)
+        peer.score(batch)
+    assert len(graphs) == 5  # augmentation, network and loss; then network and scores
+
+
+def test_the_papers_threshold_admits_many_boxes_of_a_compact_prior_under_label_noise():
+    noise, clips = LabelNoise(0.2, 0.1, 0.1), fbod.read_dataset(Synthetic().folder()).train
+    frames = FrameSet([noise.spoil(clip) for clip in clips], (192, 128))
+    trainer = Trainer(frames, NANO, RECIPE, CPU)
+    stage = trainer.prior_stage(4, 0, 0)
+    list(trainer.run(stage, RECIPE))
+    assert (trainer.finish_prior(stage).scores[0] > 0.8).float().mean() > 0.3

@@ -22,7 +22,9 @@ from fbod.recipe import Recipe
 MOTION_GAIN = 8
 START_SIZE = 16  # pixels; a box that overlaps nothing gets no gradient from IoU
 START_PROBABILITY = 0.01
-BOX_GAIN = 2
+# The paper's thresholds expect clear objects to pass 0.8. Under a focal or an unweighted loss few
+# do, so pacing by confidence admits almost nothing and the detector unlearns them all.
+POSITIVE_GAIN, BOX_GAIN = 4, 8
 
 
 class HeatMapDetector(Detector):
@@ -67,15 +69,16 @@ class HeatMapDetector(Detector):
         return Prediction(logits, torch.cat([centre - half, centre + half], dim=-1))
 
     def loss(self, prediction: Prediction, targets: Targets, weights: Tensor) -> Tensor:
-        """A focal loss whose negatives fade towards each centre, plus 1 − IoU."""
+        """Cross-entropy whose negatives fade towards each centre, plus 1 − IoU."""
         patches, heat, positive = self._assign(prediction, targets)
         logits = prediction.logits.flatten(1)
         cold = (1 - patches.scatter(torch.maximum(heat, positive), "amax")).square().square()
-        negatives = (cold * logits.sigmoid().square() * -logsigmoid(-logits)).sum()
+        # The cells around a centre are that box's terms too: a box of weight 0 is not background.
+        cold = cold * (1 - patches.scatter(patches.mask * (1 - weights[..., None]), "amax"))
+        negatives = (cold * -logsigmoid(-logits)).sum()
 
-        near = patches.gather(logits)
         overlap = iou(patches.gather_boxes(prediction.boxes), targets.boxes[:, :, None])
-        errors = (-near).sigmoid().square() * -logsigmoid(near) + BOX_GAIN * (1 - overlap)
+        errors = POSITIVE_GAIN * -logsigmoid(patches.gather(logits)) + BOX_GAIN * (1 - overlap)
         positives = (errors * positive * weights[..., None]).sum()
         return (positives + negatives) / positive.sum().clamp(min=1)
 

@@ -40,7 +40,7 @@ def _measure(worker: Worker, setting: Setting) -> Timing:
     started = time.perf_counter()
     whole, strategy = worker.trainer(setting.model, recipe), setting.make_strategy()
     peers = whole.peers(strategy.exchange.peers)
-    weights = peers[0].weights()
+    weights, sampled = peers[0].weights(), min(8, len(selection))
     windows = max(recipe.batch_size, int(np.flatnonzero(frames.box_counts)[0]) + 1)
 
     def train(count: int) -> None:
@@ -53,6 +53,8 @@ def _measure(worker: Worker, setting: Setting) -> Timing:
 
     for _ in range(3):
         train(windows)
+        score_boxes(peers, frames.head(windows), recipe.crop)
+        evaluate(peers, selection, sampled)
     warm_up = time.perf_counter() - started
 
     def per_window(action: Callable[[int], object], least: int, most: int) -> float:
@@ -66,7 +68,6 @@ def _measure(worker: Worker, setting: Setting) -> Timing:
                 return seconds / count / len(peers)
             count = min(2 * count, most)
 
-    sampled = min(8, len(selection))
     return Timing(
         warm_up,
         per_window(train, windows, len(frames)) * len(frames),
