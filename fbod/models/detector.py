@@ -33,7 +33,7 @@ class Detector(nn.Module, ABC):
 
     @abstractmethod
     def loss(self, prediction: Prediction, targets: Targets, weights: Tensor) -> Tensor:
-        """Return the batch's loss. The (B, M) `weights` scale only their boxes' positive terms."""
+        """Return the batch's loss. The (B, M) `weights` scale only their boxes' own terms."""
 
     @abstractmethod
     def score(self, prediction: Prediction, targets: Targets) -> tuple[Tensor, Tensor]:

@@ -25,7 +25,7 @@ LISTED_TRIALS = 20  # per entry
 # Measured on two cores, in units of one worker's start: the command, Ray, MLflow and the report.
 FIXED_STARTS = 4.5
 JOB_SECONDS = 0.15
-CONFIDENCE_ROW_BYTES = 54
+CONFIDENCE_ROW_BYTES, MATCH_BYTES_PER_FRAME = 54, 100
 JOB_BYTES, FIXED_BYTES = 30_000, 2_500_000
 
 
@@ -141,5 +141,5 @@ def _cost(job: Job, timing: Timing, assignment: Assignment) -> tuple[float, int]
     seconds = recipe.epochs * (timing.training + curve * timing.frame)
     seconds += passes * timing.scoring + final * timing.frame
     size = (recipe.epochs + 1) * material.boxes("train") * CONFIDENCE_ROW_BYTES
-    size += timing.model_bytes + int(final * timing.frame_bytes)
+    size += timing.model_bytes + final * MATCH_BYTES_PER_FRAME
     return JOB_SECONDS + trial.peers * seconds, JOB_BYTES + trial.peers * size

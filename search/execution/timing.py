@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from timeit import repeat, timeit
 
 import numpy as np
 import torch
@@ -13,8 +15,7 @@ from fbod.training.trainer import Prior
 from search.execution.worker import Assignment, Worker
 from search.setting import Setting
 
-MEASURED_SECONDS = 1.0
-MATCH_BYTES = 4  # a stored detection, compressed
+MEASURED_SECONDS = 0.4
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,6 @@ class Timing:
     scoring: float  # a pass
     frame: float  # detecting in one
     model_bytes: int
-    frame_bytes: float  # of stored detections
 
 
 def measure(assignment: Assignment, settings: list[Setting]) -> tuple[float, list[Timing]]:
@@ -60,13 +60,10 @@ def _measure(worker: Worker, setting: Setting) -> Timing:
     def per_window(action: Callable[[int], object], least: int, most: int) -> float:
         """Double the work until it takes long enough to time."""
         count = min(least, most)
-        while True:
-            started = time.perf_counter()
-            action(count)
-            seconds = time.perf_counter() - started
-            if seconds > MEASURED_SECONDS / 2 or count == most:
-                return seconds / count / len(peers)
+        while timeit(partial(action, count), number=1) < MEASURED_SECONDS and count < most:
             count = min(2 * count, most)
+        # Again, now that these frames are mapped in, as they will be in all but the first epoch.
+        return min(repeat(partial(action, count), number=1, repeat=2)) / count / len(peers)
 
     return Timing(
         warm_up,
@@ -75,5 +72,4 @@ def _measure(worker: Worker, setting: Setting) -> Timing:
         * len(frames),
         per_window(lambda n: evaluate(peers, selection, n), sampled, len(selection)),
         sum(tensor.nbytes for tensor in weights.values()),
-        MATCH_BYTES * len(evaluate(peers, selection, sampled)[0].records) / sampled,
     )
