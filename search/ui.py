@@ -7,11 +7,13 @@ from pathlib import Path
 
 from rich.console import Console
 
+from fbod.data.cache import cache_folder
 from fbod.errors import InputError
 from search.execution.database import ARTIFACTS, database_uri
 from search.folder import SearchFolder
 
 HOST = "127.0.0.1"
+RUNS_PAGE = "#/experiments/1/runs?workflowType=machine_learning"  # the first holds the trials
 
 
 def serve(path: Path, port: int, console: Console) -> None:
@@ -33,9 +35,15 @@ def serve(path: Path, port: int, console: Console) -> None:
         "--workers": "1",
         "--uvicorn-opts": "--log-level warning",
     }
-    console.print(f"MLflow is starting at http://{HOST}:{port} (Ctrl-C stops it).")
+    log = cache_folder() / "mlflow-ui.log"
+    log.parent.mkdir(parents=True, exist_ok=True)
+    console.print(f"MLflow is starting at http://{HOST}:{port}/{RUNS_PAGE}")
+    console.print(f"Ctrl-C stops it. Its messages go to {log}.")
+    with log.open("w") as file:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(file.fileno(), stream.fileno())
     # The server imports from its working directory, and calls `docker` if it is on the PATH.
     os.chdir(folder.path)
-    environment = os.environ | {"PATH": "", "MLFLOW_LOGGING_LEVEL": "WARNING"}
+    environment = os.environ | {"PATH": ""}
     command = [sys.executable, "-m", "mlflow", "server", *(f"{k}={v}" for k, v in options.items())]
     os.execve(sys.executable, command, environment)

@@ -1,5 +1,6 @@
 """The scoring pass: every peer's confidence and loss for every training box."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,10 @@ from fbod.runner import Runner, collect, in_full_batches
 
 def score_boxes(peers: Sequence[Runner], frames: FrameSet, crop: int | None) -> Tensor:
     """Return (peers, 2, boxes), unaugmented: on whole frames, or on a crop around each box."""
+    if crop and len(frames.boxes) * crop**2 > np.count_nonzero(frames.box_counts) * math.prod(
+        frames.size
+    ):
+        crop = None  # in crowded frames, the crops would hold more pixels than the frames do
     first = peers[0]
     repeat_edges = first.detector.repeat_edges
     # A frame without boxes has nothing to score.

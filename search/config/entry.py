@@ -9,7 +9,7 @@ from fbod.models import MODELS, ModelSpec
 from fbod.recipe import Recipe
 from search.config.source import Node
 from search.config.space import Choice, Dimension, choice_of, read_dimension
-from search.config.values import read_value
+from search.config.values import is_short_line, read_value
 from search.setting import Setting
 from strategies.registry import (
     DISCREPANCIES,
@@ -87,7 +87,7 @@ def read_entry(node: Node, shared: Space) -> Entry:
         space["prior"] = read_dimension(Literal["all", "easy"], keys["prior"])
     overrides = read_training(keys["training"]) if "training" in keys else {}
     label = read_value(str, keys["label"]).strip() if "label" in keys else strategy.name
-    if not (0 < len(label) <= 100 and label.isprintable()):
+    if not is_short_line(label):
         raise keys["label"].error("a label is one line of 1 to 100 characters")
     return Entry(label, strategy.name, space | shared | overrides)
 

@@ -8,7 +8,7 @@ from search.config.entry import Entry, Space, read_entry, read_model, read_train
 from search.config.extremes import extreme_settings
 from search.config.sections import Data, Evaluation, Resources, Search, Tracking
 from search.config.source import Node, read_source
-from search.config.values import read_section, read_value
+from search.config.values import is_short_line, read_section, read_value
 from search.plugins import Plugin, load_installed_plugins
 from search.setting import Setting
 
@@ -53,7 +53,7 @@ def load_experiment(path: Path, overrides: Sequence[str] = ()) -> Experiment:
     entries, extremes = _read_entries(keys["strategies"], shared, sections["search"])
 
     name = path.stem if keys["name"].value is None else read_value(str, keys["name"])
-    if name in ("", ".", "..") or "/" in name or len(name) > 100 or not name.isprintable():
+    if name in (".", "..") or "/" in name or not is_short_line(name):
         raise keys["name"].error("it names the output folder, so keep it short and without a slash")
     return Experiment(name, entries, extremes, plugins, **sections)
 

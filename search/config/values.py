@@ -1,6 +1,7 @@
 """Checking the user's values against type annotations."""
 
 import dataclasses
+import re
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -35,6 +36,10 @@ def read_value(annotation: Any, node: Node) -> Any:
     if isinstance(raw, bool) and not isinstance(value, bool):
         raise node.error(f"should be a number, but is {str(raw).lower()}")
     return value
+
+
+def is_short_line(text: str) -> bool:
+    return bool(re.fullmatch(r"[^\x00-\x1f\x7f-\x9f]{1,100}", text))
 
 
 def read_section(kind: type[Section], node: Node) -> Section:
