@@ -64,7 +64,7 @@ class Sampler:
             tpe = optuna.samplers.TPESampler(
                 seed=seed, n_startup_trials=RANDOM_TRIALS_FIRST, multivariate=True, group=True
             )
-            guided = study_of(self._entry.searched, self._search.metric, history, tpe)
+            guided = _study_of(self._entry.searched, self._search.metric, history, tpe)
             yield from (self._ask(guided) for _ in range(GUIDED_ATTEMPTS))
         yield from (self._ask(unguided) for _ in range(RANDOM_ATTEMPTS))
 
@@ -106,7 +106,15 @@ class Sampler:
         return grid
 
 
-def study_of(
+def importances(space: dict[str, Dimension], metric: str, history: History) -> dict[str, float]:
+    """Return each key's share in what sets the best quarter of the trials apart."""
+    evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
+    return optuna.importance.get_param_importances(
+        _study_of(space, [metric], history), evaluator=evaluator
+    )
+
+
+def _study_of(
     space: dict[str, Dimension],
     metrics: Sequence[str],
     history: History,

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from search.results.intervals import interval, over_seeds, resample_clips
+from search.results.comparisons import Comparison
+from search.results.intervals import Interval, interval, over_seeds, resample_clips
+from search.results.sentence import verdict_sentence
 
 STUDIES = 1000
 # Standard deviations of an entry's score: by seed, by clip, and by both at once.
@@ -102,4 +104,16 @@ def test_a_lower_fdr_is_better():
         "worse",
         "better",
         0,
+    )
+
+
+def test_the_verdict_in_words():
+    comparisons = [
+        Comparison("good", "ap50", Interval(0.1, 0.05, 0.15, 0), seeds=5),
+        Comparison("near", "ap50", Interval(0.1, -0.1, 0.3, 7), seeds=5),
+        Comparison("near", "fdr", Interval(0.2, 0.1, 0.3, 0), seeds=5),
+    ]
+    assert verdict_sentence(comparisons, "ap50", "base") == (
+        "On test ap50, good is better than base; no other entry clearly differs from base. "
+        "About 7 more seeds might settle near. On fdr at equal recall, near is worse than base."
     )

@@ -6,7 +6,7 @@ from search.config.experiment import load_experiment
 from search.execution.pruning import trails
 from search.jobs import Result, Trial
 from search.results.standings import pareto_front
-from search.sampling import Sampler
+from search.sampling import Sampler, importances
 
 
 @pytest.fixture
@@ -77,3 +77,17 @@ def test_the_pareto_front():
         for name, (a, f) in points.items()
     ]
     assert [name for name, _ in pareto_front(finished, ["ap50", "fdr"])] == ["sharp", "keen"]
+
+
+def test_importance_points_to_the_parameter_that_matters(tmp_path):
+    path = tmp_path / "experiment.yaml"
+    entry = "{name: spl-bc, xi0: {low: 0, high: 1}, m: [1, 2, 3]}"
+    path.write_text(
+        f"data: {{synthetic: {{}}}}\nstrategies: [{entry}]\nsearch: {{sampler: random}}"
+    )
+    experiment, history = load_experiment(path), []
+    for number in range(30):
+        setting = Sampler(*experiment.entries, experiment.search).propose(history)
+        result = Result("complete", selection=[{"ap50": setting.parameters["xi0"]}])
+        history.append((Trial(number, "spl-bc", "search", 0, setting, 1), result))
+    assert importances(experiment.entries[0].searched, "ap50", history)["xi0"] > 0.7

@@ -25,8 +25,8 @@ LISTED_TRIALS = 20  # per entry
 # Measured on two cores, in units of one worker's start: the command, Ray, MLflow and the report.
 FIXED_STARTS = 4.5
 JOB_SECONDS = 0.15
-CONFIDENCE_ROW_BYTES, MATCH_BYTES_PER_FRAME = 54, 100
-JOB_BYTES, FIXED_BYTES = 30_000, 2_500_000
+CONFIDENCE_ROW_BYTES, MATCH_BYTES_PER_FRAME = 54, 120
+JOB_BYTES, FIXED_BYTES = 60_000, 2_500_000
 
 
 def print_estimate(

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import optuna
 
 from fbod.errors import InputError
 from fbod.storage import FORMAT_VERSION, write_text
@@ -19,7 +18,7 @@ from search.report.table import HEADINGS, ResultsTable
 from search.results.files import write_csv, write_trials
 from search.results.outcome import Outcome
 from search.results.standings import Standing, best_of
-from search.sampling import study_of
+from search.sampling import importances
 from search.wording import PROTOCOLS, assignments
 
 TRIALS_FOR_IMPORTANCE = 8
@@ -81,9 +80,7 @@ def _importances(entry: Standing, outcome: Outcome) -> dict[str, float]:
         key: Choice(**stored[key]) if "values" in stored[key] else Range(**stored[key])
         for key in outcome.manifest.searched[entry.label]
     }
-    study = study_of(space, [outcome.metric], entry.searched)
-    evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
-    return optuna.importance.get_param_importances(study, evaluator=evaluator)
+    return importances(space, outcome.metric, entry.searched)
 
 
 def _scenes(outcome: Outcome, material: Material) -> dict[str, Any]:

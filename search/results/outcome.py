@@ -7,6 +7,7 @@ from typing import Any
 from search.folder import SearchFolder
 from search.manifest import Manifest
 from search.results.comparisons import Comparison, Evidence
+from search.results.sentence import verdict_sentence
 from search.results.standings import Finished, Standing, pareto_front, ranked, standings, winner
 
 
@@ -37,12 +38,12 @@ class Outcome:
         return winner(self.entries, self.metric)
 
     @cached_property
-    def evidence(self) -> Evidence:
-        return Evidence(self.folder, self.manifest, self.entries)
-
-    @cached_property
     def comparisons(self) -> list[Comparison]:
-        return self.evidence.comparisons()
+        return Evidence(self.folder, self.manifest, self.entries).comparisons()
+
+    @property
+    def verdict(self) -> str:
+        return verdict_sentence(self.comparisons, self.metric, self.manifest.labels[0])
 
     @cached_property
     def pareto(self) -> list[Finished]:
@@ -71,29 +72,7 @@ class Outcome:
             "metric": self.metric,
             "protocol": self.manifest.protocol,
             "best": best,
-            "verdict": self.verdict_sentence(),
+            "verdict": self.verdict,
             "comparisons": [comparison.as_json() for comparison in self.comparisons],
             "pareto": front,
         }
-
-    def verdict_sentence(self) -> str:
-        first = self.manifest.labels[0]
-        own = [comparison for comparison in self.comparisons if comparison.metric == self.metric]
-        if not own:
-            return f"{first} is the only entry, so there is nothing to compare it with."
-        if all(comparison.interval.low is None for comparison in own):
-            return "No verdict: it takes at least two finished confirm seeds and three test clips."
-        clauses = []
-        for verdict in ("better", "worse"):
-            if labels := [c.label for c in own if c.verdict == verdict]:
-                verb = "is" if len(labels) == 1 else "are"
-                clauses.append(f"{', '.join(labels)} {verb} {verdict} than {first}")
-        unclear = [comparison for comparison in own if comparison.verdict == "unclear"]
-        if unclear:
-            clauses.append(f"no {'other ' * bool(clauses)}entry clearly differs from {first}")
-        sentence = f"On test {self.metric}, {'; '.join(clauses)}."
-        if within_reach := [c for c in unclear if c.interval.more_seeds]:
-            nearest = min(within_reach, key=lambda comparison: comparison.interval.more_seeds or 0)
-            seeds = len(self.manifest.search.confirm_seeds) + (nearest.interval.more_seeds or 0)
-            return f"{sentence} About {seeds} seeds in all might settle {nearest.label}."
-        return sentence + " More seeds alone would not settle it." * bool(unclear)
