@@ -19,15 +19,15 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     names = sorted({*ON_A_CPU, *ON_A_GPU})
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(names)}")
-    parser.add_argument("--data", type=Path, help="halmstad-birds, for epoch, race and pruning")
+    parser.add_argument("--data", type=Path, help="halmstad-birds, for epoch and race")
     parser.add_argument("--peer", help="a Python with Ultralytics installed, for race")
     parser.add_argument("--work", type=Path, help="keep the files here; race reuses its peer's")
     options = parser.parse_args()
     chosen = options.names or (ON_A_GPU if torch.cuda.is_available() else ON_A_CPU)
     if unknown := set(chosen) - set(names):
         parser.error(f"no benchmark called {min(unknown)}")
-    if options.data is None and {"epoch", "race", "pruning"} & set(chosen):
-        parser.error("epoch, race and pruning need --data")
+    if options.data is None and {"epoch", "race"} & set(chosen):
+        parser.error("epoch and race need --data")
 
     if len(chosen) > 1:  # a process each, so that none inherits another's memory or threads
         shared = [

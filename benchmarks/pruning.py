@@ -33,8 +33,8 @@ def search(options: Namespace, name: str, lr: object, prune: bool) -> dict:
     }
     file = write_experiment(
         options.work / f"{name}.yaml",
-        data={"path": options.data.resolve(), "size": [320, 256], "frame_step": 8},
-        training={"prior_epochs": 5, "epochs": 10, "lr": lr},
+        data={"synthetic": {}},
+        training={"prior_epochs": 6, "epochs": 12, "lr": lr},
         strategies=[entry],
         search={"trials": 20, "seeds": 0, "prune": prune},
     )

@@ -26,7 +26,7 @@ from tests.searching import (
 
 SEARCH = {
     "strategies": ["easy-samples", {"name": "cpl-bc", "xi0": {"low": 0.1, "high": 0.9}}],
-    "training": QUICK["training"] | {"prior_epochs": 8},
+    "training": QUICK["training"] | {"prior_epochs": 6},
     "search": {"trials": 8, "seeds": 1, "prune": True},
     # One trial at a time, since TPE and pruning go by the trials that have finished.
     "resources": {"gpus": 0, "cpus": len(psutil.Process().cpu_affinity())},
