@@ -36,7 +36,7 @@ def search(options: Namespace, name: str, lr: object, prune: bool) -> dict:
         data={"synthetic": {}},
         training={"prior_epochs": 6, "epochs": 12, "lr": lr},
         strategies=[entry],
-        search={"trials": 20, "seeds": 0, "prune": prune},
+        search={"trials": 20, "seeds": 0, "prune": prune, "metric": "ap"},
     )
     material = Material.read(load_experiment(file).data)
     for role in ROLES:
@@ -47,10 +47,10 @@ def search(options: Namespace, name: str, lr: object, prune: bool) -> dict:
     last = max(folder.result_file(trial.name).stat().st_mtime for trial, _ in searched)
 
     run_command(file, "--output", folder.path, "--set", f"search.seeds={SEEDS}")
-    reruns = Outcome(folder, Manifest.read(folder)).entries[0].values("test", "ap50")
+    reruns = Outcome(folder, Manifest.read(folder)).entries[0].values("test", "ap")
     return {
         "seconds": timed.seconds,
         "seconds until the last trial ended": last - timed.started,
         "pruned": sum(result.status == "pruned" for _, result in searched),
-        "winner's test ap50 on fresh seeds": {"mean": fmean(reruns), "sd": stdev(reruns)},
+        "winner's test ap on fresh seeds": {"mean": fmean(reruns), "sd": stdev(reruns)},
     }

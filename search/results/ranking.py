@@ -48,5 +48,5 @@ def _against(comparison: dict[str, Any] | None) -> str:
     if comparison is None or comparison["difference"] is None:
         return ""
     low, high = comparison["low"], comparison["high"]
-    bounds = "" if low is None else f" ({low:+.2f}, {high:+.2f})"
+    bounds = "" if low is None else f" ± {(high - low) / 2:.3f}"
     return f"{comparison['difference']:+.3f}{bounds} {comparison['verdict']}"
