@@ -30,7 +30,6 @@ class Manifest:
     data: Data
     search: Search
     protocol: Protocol
-    plugins: list[str]
     conditions: Conditions  # of all trials
     entries: dict[str, Conditions]  # of each entry's, also those no longer in the file
 
@@ -64,7 +63,6 @@ class Manifest:
             experiment.data,
             experiment.search,
             experiment.evaluation.protocol,
-            [str(plugin.path) for plugin in experiment.plugins],
             conditions,
             entries,
         )
