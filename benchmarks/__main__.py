@@ -11,13 +11,13 @@ from pathlib import Path
 
 import torch
 
-ON_A_CPU = ["commands", "step", "overhead", "pruning", "race", "wide"]
-ON_A_GPU = ["epoch", "race"]
+ON_A_CPU = ["commands", "step", "overhead", "pruning", "race", "wide", "trials", "pool", "detect"]
+ON_A_GPU = ["epoch", "race", "pool", "detect"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    names = sorted({*ON_A_CPU, *ON_A_GPU})
+    names = sorted({*ON_A_CPU, *ON_A_GPU, "faults"})
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(names)}")
     parser.add_argument("--data", type=Path, help="halmstad-birds, for epoch and race")
     parser.add_argument("--peer", help="a Python with Ultralytics installed, for race")

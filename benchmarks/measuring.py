@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 COMMAND = [sys.executable, "-P", "-m", "search"]
@@ -23,17 +24,21 @@ def seconds(action: Callable[[], object]) -> float:
 class Run:
     started: float  # clock time
     seconds: float
-    driver_mb: float  # the most that the command's own process held, mapped files aside
+    memory: np.ndarray  # rows of a clock time and the MB of its own process, mapped files aside
+
+    @property
+    def driver_mb(self) -> float:
+        return float(self.memory[:, 1].max())
 
 
 def run_command(*arguments: object, status: int = 0) -> Run:
-    started, peak = time.time(), 0
+    started, samples = time.time(), []
     process = psutil.Popen(
         [*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     )
     while True:
         memory = process.memory_info()
-        peak = max(peak, memory.rss - memory.shared)
+        samples.append((time.time(), (memory.rss - memory.shared) / 1e6))
         try:
             _, errors = process.communicate(timeout=1)
             break
@@ -41,7 +46,7 @@ def run_command(*arguments: object, status: int = 0) -> Run:
             continue
     if process.returncode != status:
         raise RuntimeError(errors.decode())
-    return Run(started, time.time() - started, peak / 1e6)
+    return Run(started, time.time() - started, np.array(samples))
 
 
 def write_experiment(path: Path, **sections: object) -> Path:

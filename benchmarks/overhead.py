@@ -10,15 +10,16 @@ from pathlib import Path
 import torch
 
 from benchmarks.measuring import run_command, write_experiment
+from fbod.data.dataset import ROLES
 from fbod.data.frameset import FrameSet
 from fbod.device import best_device
 from fbod.evaluation.evaluate import evaluate
 from fbod.training.trainer import Prior, Trainer
 from search.config.experiment import load_experiment
-from search.execution.machine import share_machine
-from search.execution.worker import curve_frames
+from search.execution.machine import Machine, share_out
+from search.execution.stages import curve_frames
 from search.folder import SearchFolder
-from search.material import ROLES, Material
+from search.material import Material
 from search.setting import Setting
 
 TRIALS = 24
@@ -33,7 +34,7 @@ def run(options: Namespace) -> dict:
         search={"trials": TRIALS, "seeds": 0},
     )
     experiment, folder = load_experiment(file), SearchFolder(options.work / "overhead")
-    material, share = Material.read(experiment.data), share_machine(experiment)
+    material, share = Material.read(experiment.data), share_out(experiment, [Machine.here()])
     for role in ROLES:
         material.frames(role)
 

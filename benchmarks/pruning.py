@@ -4,10 +4,11 @@ from argparse import Namespace
 from statistics import fmean, stdev
 
 from benchmarks.measuring import run_command, write_experiment
+from fbod.data.dataset import ROLES
 from search.config.experiment import load_experiment
 from search.folder import SearchFolder
 from search.manifest import Manifest
-from search.material import ROLES, Material
+from search.material import Material
 from search.results.outcome import Outcome
 
 SEEDS = 3

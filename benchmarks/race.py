@@ -89,7 +89,9 @@ def peer_curve(options: Namespace, test: list) -> list[tuple[float, float]]:
     curve = []
     for snapshot in json.loads((folder / "peer.json").read_text())["snapshots"]:
         rows = [
-            (w, box[:4], box[4]) for w, boxes in enumerate(snapshot["detections"]) for box in boxes
+            (w, box[:4], box[4], 0)
+            for w, boxes in enumerate(snapshot["detections"])
+            for box in boxes
         ]
         ap50 = Matches.of(np.array(rows, DETECTION), truth).metrics()["ap50"]
         curve.append((export + snapshot["seconds"], ap50))

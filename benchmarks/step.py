@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from statistics import median
 
+import numpy as np
 import torch
 
 import fbod
@@ -35,18 +36,18 @@ def run(options: Namespace) -> dict:
 
 
 def compare(frames: FrameSet, name: str, crop: int | None, batch_size: int, steps: int) -> dict:
-    model, frames = fbod.ModelSpec(name), frames.head(steps * batch_size)
+    model, frames = fbod.ModelSpec(name), frames.part(np.arange(steps * batch_size))
     recipe = replace(model.outline().recipe, crop=crop, batch_size=batch_size)
     trainer = Trainer(frames, model, recipe, CPU)
     epochs = trainer.run(trainer.prior_stage(1 + ROUNDS, seed=0, peer=0), recipe)
     detector = model.build().to(memory_format=torch.channels_last)
-    batch, _ = next(Feed(frames, recipe, detector.repeat_edges, CPU).epoch(0))
+    batch, _ = next(Feed(frames, recipe, detector.sight, CPU).epoch(0))
 
     def bare() -> None:
         """From ready uint8 windows, through the network and back."""
         for _ in range(steps):
             detector.zero_grad()
-            sum(part.mean() for part in detector(detector.encode(batch.windows))).backward()
+            sum(part.mean() for part in detector(detector.encode(batch.windows))[:2]).backward()
 
     # Taking turns spreads the machine's moods over both. The first round warms up.
     rounds = [(seconds(partial(next, epochs)), seconds(bare)) for _ in range(1 + ROUNDS)][1:]

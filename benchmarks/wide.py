@@ -7,17 +7,15 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import torch
 
 import fbod
-from benchmarks.measuring import run_command, seconds, write_experiment
+from benchmarks.measuring import seconds
 from fbod.data.frameset import FrameSet
 from fbod.data.synthetic import Synthetic
 from fbod.evaluation.evaluate import evaluate
 from fbod.storage import write_table
 from fbod.training.trainer import Trainer
-from search.folder import SearchFolder
 from strategies import make_strategy
 
 FEW = Synthetic(train_clips=2, val_clips=1, test_clips=1)
@@ -39,7 +37,7 @@ def run(options: Namespace) -> dict:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
             figures[name] = fresh.submit(time_features, folder, size).result()
         print(name, figures[name], flush=True)
-    return figures | {f"{trials} trials": time_search(options.work, trials) for trials in (50, 500)}
+    return figures
 
 
 def multiplied(source: Path, target: Path, copies: int) -> Path:
@@ -74,33 +72,3 @@ def time_features(folder: Path, size: tuple[int, int]) -> dict:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - frames.path.stat().st_size
     counts = {"frames": len(frames), "most boxes": frames.most_boxes}
     return counts | figures | {"peak MB, frame cache aside": peak / 1e6}
-
-
-def time_search(work: Path, trials: int) -> dict:
-    """Trials of next to no training, so that what remains is the search's own cost."""
-    file = write_experiment(
-        work / f"{trials}.yaml",
-        data={
-            "synthetic": {
-                "train_clips": 2,
-                "val_clips": 1,
-                "test_clips": 1,
-                "frames": 8,
-                "size": [64, 64],
-            }
-        },
-        training={"prior_epochs": 1, "epochs": 1},
-        strategies=[{"name": "spl-bc", "xi0": {"low": 0, "high": 1}, "m": {"low": 1, "high": 5}}],
-        search={"trials": trials, "seeds": 0},
-    )
-    folder = SearchFolder(work / f"{trials}-trials")
-    timed = run_command(file, "--output", folder.path)
-    ends = np.sort([folder.result_file(trial.name).stat().st_mtime for trial in folder.trials()])
-    return {
-        "seconds": timed.seconds,
-        "seconds a trial, first 25": (ends[25] - ends[0]) / 25,
-        "seconds a trial, last 25": (ends[-1] - ends[-26]) / 25,
-        "seconds to close": timed.started + timed.seconds - ends[-1],
-        "driver MB": timed.driver_mb,
-        "seconds to run again": run_command(file, "--output", folder.path).seconds,
-    }

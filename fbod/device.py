@@ -19,7 +19,7 @@ def best_device() -> torch.device:
 class Lane:
     """Calls functions of tensors and plain values. This one is for a CPU."""
 
-    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def call(self, function: Callable[..., Any], *arguments: Any, capture: bool = True) -> Any:
         """Return `function(*arguments)`: a tensor or None. Read it only after `wait`."""
         return function(*arguments)
 
@@ -48,14 +48,14 @@ class GpuLane(Lane):
         self._graphs: dict[tuple, tuple[torch.cuda.CUDAGraph, list[Any], Tensor | None]] = {}
         self._in_flight: deque[torch.cuda.Event] = deque()
 
-    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def call(self, function: Callable[..., Any], *arguments: Any, capture: bool = True) -> Any:
         key = (function.__name__, *(a.shape if isinstance(a, Tensor) else a for a in arguments))
-        self._calls[key] += 1
+        self._calls[key] += capture
         with self.entered():
             for argument in arguments:
                 if isinstance(argument, Tensor):
                     argument.record_stream(self._stream)
-            if self._capture and self._calls[key] > WARM_UP_CALLS:
+            if self._capture and capture and self._calls[key] > WARM_UP_CALLS:
                 result = self._replay(key, function, arguments)
             else:
                 result = function(*arguments)

@@ -10,6 +10,7 @@ from fbod.errors import InputError
 
 WARM_UP_SHARE = 0.05
 EPOCH_DECAY = 0.95
+STEP_AT = 24 / 26  # the last two of MI-AOD's 26 passes
 COMPILE_REPAID_STEPS = 20_000
 
 
@@ -19,10 +20,10 @@ class Recipe:
     epochs: Annotated[int, Ge(1)] = 100
     batch_size: Annotated[int, Ge(2)] = 8
     lr: Annotated[float, Gt(0)] = 1e-3
-    lr_schedule: Literal["exponential", "cosine"] = "exponential"
-    optimizer: Literal["adam", "adamw"] = "adam"
+    lr_schedule: Literal["exponential", "cosine", "step"] = "exponential"
+    optimizer: Literal["adam", "adamw", "sgd"] = "adam"
     weight_decay: Annotated[float, Ge(0)] = 5e-4
-    augmentation: Literal["paper", "light"] = "paper"
+    augmentation: Literal["paper", "light", "flip"] = "paper"
     crop: Annotated[int, Ge(32), MultipleOf(32)] | None = None
     exchange_every: Literal["epoch", "batch"] = "epoch"
     compile: bool | None = None  # on a GPU; None: if the run is long enough to repay it
@@ -39,6 +40,8 @@ class Recipe:
         """Return the rate in `epoch` of a stage, at `progress` through all its steps."""
         if self.lr_schedule == "exponential":
             return self.lr * EPOCH_DECAY**epoch
+        if self.lr_schedule == "step":
+            return self.lr * (1.0 if progress < STEP_AT else 0.1)
         warm = min(1.0, 0.1 + 0.9 * progress / WARM_UP_SHARE)
         return self.lr * warm * (1 + math.cos(math.pi * progress)) / 2
 

@@ -1,7 +1,7 @@
 """A detector on its device, in evaluation mode: box scores and candidate detections."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -44,25 +44,26 @@ class Runner:
         """Return (2, B, M): each box's confidence and loss."""
         return self.lane.call(self._score, *batch)
 
-    def candidates(self, batch: Batch) -> Tensor:
-        """Return (B, K, 5): the corners and score of the best cells, by falling score."""
-        return self.lane.call(self._candidates, batch.windows)
+    def candidates(self, windows: Tensor) -> Tensor:
+        """Return `Detector.candidates` for (B, frames, 3, H, W) `windows`."""
+        return self.lane.call(self._candidates, windows)
 
     @torch.no_grad()
-    def _score(
-        self, windows: Tensor, _: Tensor, boxes: Tensor, valid: Tensor, longest: int
-    ) -> Tensor:
+    def predict(self, windows: Tensor) -> Prediction:
+        """Return all that the network gives, at once: outside the lane and any graph."""
+        self.lane.wait()
         self._set_training(False)
-        return self._box_scores(self._predict(windows), Targets(boxes, valid, longest))
+        return self._predict(windows)
+
+    @torch.no_grad()
+    def _score(self, windows: Tensor, _: Tensor, *targets: Any) -> Tensor:
+        self._set_training(False)
+        return self._box_scores(self._predict(windows), Targets(*targets))
 
     @torch.no_grad()
     def _candidates(self, windows: Tensor) -> Tensor:
         self._set_training(False)
-        prediction = self._predict(windows)
-        scores = self.detector.detection_scores(prediction).flatten(1)
-        scores, cells = scores.topk(min(self.detector.max_candidates, scores.shape[1]))
-        boxes = prediction.boxes.flatten(1, 2).take_along_dim(cells[..., None], dim=1)
-        return torch.cat([boxes, scores[..., None]], dim=-1)
+        return self.detector.candidates(self._predict(windows))
 
     def _predict_windows(self, windows: Tensor) -> Prediction:
         return self._predict_inputs(self.detector.encode(windows))
@@ -94,7 +95,7 @@ class Runner:
 
 def in_full_batches(items: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, int]]:
     """Yield parts of one length, so that one graph serves all, and how many of each are new."""
-    size = min(size, len(items))
+    size = min(size, len(items)) or 1
     for first in range(0, len(items), size):
         part = items[first : first + size]
         yield np.resize(part, size), len(part)

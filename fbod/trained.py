@@ -1,79 +1,137 @@
 """A trained detector with all that using it needs, and its folder on disk."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields
 from pathlib import Path
+from typing import Annotated, Any, get_type_hints
 
 import torch
+from annotated_types import Interval, Len
+from pydantic import TypeAdapter
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
 from fbod.data.clip import Clip
-from fbod.data.frameset import FrameSet
+from fbod.data.footage import Footage
+from fbod.data.frameset import FrameSet, Sight
+from fbod.data.labelled_frames import LabelledFrames
+from fbod.data.letterbox import Side
+from fbod.data.readers.annotation import Findings
 from fbod.device import best_device
 from fbod.errors import InputError
 from fbod.evaluation.evaluate import evaluate
-from fbod.evaluation.metrics import Matches, Protocol
+from fbod.evaluation.metrics import CONFIDENT, Matches, Protocol
+from fbod.inference.detecting import Detecting, Detections
+from fbod.inference.sources import Source, Stream, footage_at, is_live
 from fbod.models import MODELS, ModelSpec
 from fbod.runner import Runner, Weights
-from fbod.storage import FORMAT_VERSION, published, read_json, write_json
+from fbod.storage import read_json, write_json, write_tensors
+from strategies import Share
+
+APART = ("model", "peers", "labelled")  # the other fields are stored as they are, in model.json
 
 
 @dataclass(frozen=True)
 class TrainedModel:
     model: ModelSpec
-    size: tuple[int, int]  # what frames are fitted into
+    size: tuple[Side, Side]  # what frames are fitted into
     peers: list[Weights]
     detecting_peer: int = 0
-    classes: list[str] | None = None  # the label names that it was told to take for the object
+    classes: list[str] | None = None  # the label names that it was told to take
     protocol: Protocol = "standard"
+    names: Annotated[list[str], Len(1, 10_000)] = field(default_factory=lambda: ["object"])
+    classifiers: Annotated[int, Interval(ge=1, le=2)] = 1
+    threshold: Share = CONFIDENT  # the score with the best F1 on the selection clips
+    stills: bool = False  # whether it was trained on still images
+    # The discrepancy of its heads or peers that counts as uncertainty, with its parameters.
+    discrepancy: dict[str, Any] = field(default_factory=lambda: {"pick_discrepancy": "l2"})
+    labelled: LabelledFrames = field(default_factory=LabelledFrames)  # in its data set
 
-    def runner(self, device: torch.device | None = None) -> Runner:
-        runner = Runner(self.model.build(), device or best_device())
-        runner.load(self.peers[self.detecting_peer])
+    @property
+    def sight(self) -> Sight:
+        return self.model.outline().sight
+
+    @property
+    def label_names(self) -> list[str] | None:
+        """The names in a data set's labels that it is judged on. None: whatever the one name is."""
+        return self.names if len(self.names) > 1 else self.classes
+
+    def runner(self, device: torch.device | None = None, peer: int | None = None) -> Runner:
+        detector = self.model.build(0, len(self.names), self.classifiers)
+        runner = Runner(detector.eval(), device or best_device())
+        runner.load(self.peers[self.detecting_peer if peer is None else peer])
         return runner
 
+    def detecting(self, confidence: float | None = None, tiled: bool = False) -> Detecting:
+        cut = self.threshold if confidence is None else confidence
+        return Detecting(self.runner(), self.size, self.names, cut, tiled)
+
+    def sources(self, target: str | Path, findings: Findings) -> Sequence[Source]:
+        return [Stream.open(str(target))] if is_live(target) else self.footage(target, findings)
+
+    def footage(self, path: str | Path, findings: Findings) -> list[Footage]:
+        return footage_at(Path(path), self.stills or not self.sight.reach, findings)
+
+    def detect(
+        self, target: str | Path, confidence: float | None = None, tiled: bool = False
+    ) -> Iterator[Detections]:
+        """Yield each frame's detections in a video, an image, a folder or a live stream."""
+        sources = self.sources(target, Findings())
+        return self.detecting(confidence, tiled).in_sources(sources, Findings())
+
+    def frames(self, clips: Sequence[Clip]) -> FrameSet:
+        return FrameSet([clip.numbered(self.names) for clip in clips], self.size, len(self.names))
+
     def matches(self, clips: Sequence[Clip]) -> Matches:
-        return evaluate([self.runner()], FrameSet(clips, self.size))[0]
+        return evaluate([self.runner()], self.frames(clips))[0]
 
     def evaluate(self, clips: Sequence[Clip]) -> dict[str, float]:
         """Return `ap50`, `ap75`, `ap`, `fdr` and `recall` on `clips`."""
         return self.matches(clips).metrics(self.protocol)
 
+    def identity(self) -> str:
+        hashed = hashlib.sha256()
+        for _, tensor in sorted(self.peers[self.detecting_peer].items()):
+            hashed.update(tensor.numpy().tobytes())
+        return hashed.hexdigest()[:20]
+
     def save(self, folder: Path | str) -> None:
         for number, weights in enumerate(self.peers):
-            save_weights(Path(folder, f"peer-{number}.safetensors"), weights)
-        description = {
-            "model": self.model.name,
-            "options": self.model.options,
-            "size": self.size,
-            "peers": len(self.peers),
-            "detecting_peer": self.detecting_peer,
-            "classes": self.classes,
-            "protocol": self.protocol,
-        }
-        write_json(Path(folder, "model.json"), description)
+            write_tensors(Path(folder, f"peer-{number}.safetensors"), weights)
+        if self.labelled.spans:
+            write_json(Path(folder, "labelled.json"), {"spans": self.labelled.spans})
+        built = {"model": self.model.name, "options": self.model.options, "peers": len(self.peers)}
+        details = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in APART}
+        write_json(Path(folder, "model.json"), built | details)
 
 
 def load_model(folder: Path | str) -> TrainedModel:
     """Load a folder such as a search's `best/`. It holds only numbers and JSON, never code."""
-    path = Path(folder, "model.json")
+    path, labels = Path(folder, "model.json"), Path(folder, "labelled.json")
     stored = read_json(path)
-    if "model" in stored and stored["model"] not in MODELS:
+    if isinstance(stored.get("model"), str) and stored["model"] not in MODELS:
         raise InputError(
             f"{path}: the model {stored['model']!r} is a plug-in's. Name its file with --plugin."
         )
+    types = get_type_hints(TrainedModel, include_extras=True)
     try:
-        model = ModelSpec(stored["model"], stored["options"])
-        peers = [load_file(Path(folder, f"peer-{n}.safetensors")) for n in range(stored["peers"])]
-        model.build().load_state_dict(peers[stored["detecting_peer"]])
-        width, height = stored["size"]
-        details = (stored[key] for key in ("detecting_peer", "classes", "protocol"))
-        return TrainedModel(model, (width, height), peers, *details)
+        details = {
+            f.name: TypeAdapter(types[f.name]).validate_python(stored[f.name])
+            for f in fields(TrainedModel)
+            if f.name in stored and f.name not in APART
+        }
+        spans = read_json(labels)["spans"] if labels.exists() else {}
+        model = TrainedModel(
+            ModelSpec(stored["model"], stored["options"]).checked(),
+            peers=[
+                load_file(Path(folder, f"peer-{n}.safetensors")) for n in range(stored["peers"])
+            ],
+            labelled=LabelledFrames(spans),
+            **details,
+        )
+        model.runner(torch.device("cpu"))
+        return model
     except (OSError, LookupError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
-        raise InputError(f"{folder}: the model is damaged or incomplete ({error}).") from error
-
-
-def save_weights(path: Path, weights: Weights) -> None:
-    with published(path) as draft:
-        save_file(weights, draft, {"format_version": str(FORMAT_VERSION)})
+        cause = " ".join(str(error).split())[:200]
+        raise InputError(f"{folder}: the model is damaged or incomplete ({cause}).") from error

@@ -2,12 +2,14 @@
 
 import os
 
-# Ray and MLflow read these on import, and by default call outside addresses. Workers inherit them.
+# Libraries read these on import, and by default call outside addresses. Workers inherit them.
 OFFLINE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_ENABLE_AUTO_CONNECT": "0",
     "TUNE_DISABLE_AUTO_INIT": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "DO_NOT_TRACK": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
@@ -15,4 +17,4 @@ OFFLINE = {
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     "MLFLOW_ENABLE_AI_GATEWAY": "false",
 }
-os.environ.update(OFFLINE, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")  # loopback only, on Linux too
+os.environ.update(OFFLINE)

@@ -1,6 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is instant."""
 
-import json
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -12,7 +12,10 @@ from typer import Argument, Option
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from fbod.trained import TrainedModel
+
 NO_TRIAL_FINISHED, BAD_INPUT = 1, 2
+LARGEST_SIZE = (8192, 8192)
 
 app = typer.Typer(
     help="Find which pacing strategy trains the best detector of small flying objects.\n\n"
@@ -23,6 +26,18 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 Folder = Annotated[Path, Argument(metavar="DIR", help="A search's output folder.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A folder such as DIR/best.")]
+Data = Annotated[Path, Argument(metavar="DATA", help="Labelled footage: a folder or a label file.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON and nothing else.")]
+Plugins = Annotated[
+    list[Path] | None,
+    Option("--plugin", metavar="FILE", help="The plug-in that defines the model."),
+]
+DataKeys = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A key of `data`, as in data.format=coco."),
+]
+Table = Annotated[Path, Option(metavar="FILE.csv", help="The table to write.")]
 
 
 @app.command()
@@ -36,6 +51,9 @@ def run(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Show the trials, and measure the time and disk they need.")
     ] = False,
+    address: Annotated[
+        str | None, Option(metavar="RAY", help="Run on this Ray cluster: auto, or HOST:PORT.")
+    ] = None,
 ) -> None:
     """Run, resume or extend a search. The word `run` is optional."""
     from search.config.experiment import load_experiment
@@ -44,9 +62,12 @@ def run(
     from search.run import run_search
 
     try:
-        finished = run_search(experiment, output, dry_run, _console())
+        finished = run_search(experiment, output, dry_run, address, _console())
     except KeyboardInterrupt:
         _console().print("Stopped. The same command goes on from the last finished epoch.")
+        raise
+    except OSError:
+        _console().print("Stopped. Nothing finished is lost, and the same command goes on.")
         raise
     if not finished:
         raise typer.Exit(NO_TRIAL_FINISHED)
@@ -55,7 +76,7 @@ def run(
 @app.command()
 def ui(folder: Folder, port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
     """Serve MLflow's UI for a search, on this machine only."""
-    from search.ui import serve
+    from search.commands.ui import serve
 
     serve(folder, port, _console())
 
@@ -72,8 +93,8 @@ def report(folder: Folder) -> None:
 def strategies(
     file: Annotated[Path | None, Argument(metavar="[FILE.py]", help="A plug-in to add.")] = None,
 ) -> None:
-    """List strategies, discrepancies and models, with their defaults."""
-    from search.catalogue import print_catalogue
+    """List strategies, picks, discrepancies and models, with their defaults."""
+    from search.commands.catalogue import print_catalogue
     from search.plugins import load_plugins
 
     load_plugins([file] if file else [])
@@ -81,31 +102,159 @@ def strategies(
 
 
 @app.command()
+def inspect(
+    data: Data,
+    as_json: AsJson = False,
+    sheet: Annotated[Path, Option(metavar="FILE.jpg")] = Path("runs/contact-sheet.jpg"),
+    keys: DataKeys = None,
+) -> None:
+    """Count a data set, find what would spoil a study of it, and draw a contact sheet."""
+    from fbod.data.assembly import Layout
+    from fbod.data.audit import Audit
+    from search.commands.inspect import inspect
+    from search.config.experiment import read_data_keys
+
+    given = read_data_keys(data, keys or [])
+    audit = Audit.of(data, Layout(**given.layout), given.classes, given.size)
+    if not inspect(audit, sheet, as_json, _console()):
+        _fail(audit.findings.faults[:1])
+
+
+@app.command()
+def init(
+    data: Data,
+    output: Annotated[Path, Option(metavar="FILE")] = Path("experiments.yaml"),
+    keys: DataKeys = None,
+) -> None:
+    """Write a starting experiment file that suits the data and this machine."""
+    from fbod.data.assembly import Layout
+    from fbod.data.audit import Audit
+    from search.commands.starter import write_starter
+    from search.config.experiment import read_data_keys
+
+    given = read_data_keys(data, keys or [])
+    audit = Audit.of(data, Layout(**given.layout), given.classes, LARGEST_SIZE, decode=False)
+    write_starter(audit, data, given.layout | {"classes": given.classes}, output)
+    _console().print(f"Wrote {output}. Run it with: fbod-search {shlex.quote(str(output))}")
+
+
+@app.command()
 def evaluate(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A folder such as DIR/best.")],
-    data: Annotated[Path, Argument(metavar="DATA", help="Labelled footage.")],
-    as_json: Annotated[bool, Option("--json", help="Print JSON and nothing else.")] = False,
-    plugin: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="The plug-in that defines the model.")
-    ] = None,
+    model: Model,
+    data: Data,
+    as_json: AsJson = False,
+    plugins: Plugins = None,
+    keys: DataKeys = None,
 ) -> None:
     """Measure a detector on a data set's test clips."""
     from fbod.data.dataset import read_test_clips
-    from fbod.trained import load_model
-    from search.plugins import load_plugins
-    from search.wording import PROTOCOLS
+    from search.commands.evaluate import evaluate
+    from search.config.experiment import read_data_keys
 
-    load_plugins(plugin or [])
-    trained = load_model(model)
-    matches = trained.matches(read_test_clips(data, trained.classes))
-    metrics, by_grade = matches.metrics(trained.protocol), matches.recall_by_grade()
-    if as_json:
-        print(json.dumps(metrics | {"recall_by_grade": by_grade, "protocol": trained.protocol}))
-        return
-    if len(by_grade) > 1:
-        metrics |= {f"  grade {grade}": recall for grade, recall in by_grade.items()}
-    lines = [f"{name:10}{value:.3f}" for name, value in metrics.items()]
-    _console().print("\n".join([*lines, PROTOCOLS[trained.protocol]]))
+    trained, given = _load(model, plugins), read_data_keys(data, keys or [])
+    clips = read_test_clips(data, given.classes or trained.label_names, **given.layout)
+    evaluate(trained, clips, as_json, _console())
+
+
+@app.command()
+def detect(
+    model: Model,
+    video: Annotated[
+        str, Argument(metavar="VIDEO", help="A video, image, folder, stream URL or camera number.")
+    ],
+    output: Table,
+    confidence: Annotated[
+        float | None, Option(min=0, max=1, metavar="C", help="Default: the model's threshold.")
+    ] = None,
+    tile: Annotated[bool, Option("--tile", help="Search large frames at full resolution.")] = False,
+    annotated: Annotated[Path | None, Option(metavar="FILE.mp4", help="Draw the boxes.")] = None,
+    coco: Annotated[Path | None, Option(metavar="FILE.json", help="Also write COCO JSON.")] = None,
+    events: Annotated[
+        Path | None, Option(metavar="DIR", help="Link detections into events, with thumbnails.")
+    ] = None,
+    plugins: Plugins = None,
+) -> None:
+    """Find objects in new footage."""
+    from search.commands.detect import Outputs, detect
+
+    outputs = Outputs(output, annotated, coco, events)
+    _fail(detect(_load(model, plugins), video, outputs, confidence, tile, _console()))
+
+
+@app.command()
+def export(
+    model: Model, output: Annotated[Path, Option(metavar="FILE.onnx")], plugins: Plugins = None
+) -> None:
+    """Write a detector as ONNX, and check it against PyTorch."""
+    from fbod.inference.export import export_onnx
+
+    scores, corners = export_onnx(_load(model, plugins), output)
+    _console().print(
+        f"Wrote {output}. In onnxruntime its scores are within {scores:.1g} of PyTorch's, and its "
+        f"corners within {corners:.1g} pixels."
+    )
+
+
+@app.command()
+def select(
+    model: Model,
+    pool: Annotated[Path, Argument(metavar="POOL", help="Unlabelled videos or images.")],
+    count: Annotated[int, Option(min=1, metavar="N")],
+    output: Table,
+    frames: Annotated[
+        Path | None, Option(metavar="DIR", help="Write the frames and suggested boxes, for CVAT.")
+    ] = None,
+    labelled: Annotated[
+        list[Path] | None, Option(metavar="DATA", help="More labels, whose frames to leave out.")
+    ] = None,
+    include_labelled: Annotated[bool, Option("--include-labelled", help="Leave none out.")] = False,
+    sharp: Annotated[
+        Path | None, Option(metavar="FILTER.json", help="Leave out what this blur filter rejects.")
+    ] = None,
+    step: Annotated[int, Option(min=1, metavar="N", help="Score every N-th frame.")] = 1,
+    plugins: Plugins = None,
+) -> None:
+    """Choose the frames most worth labelling next."""
+    from search.commands.select import Request, select
+
+    request = Request(pool, count, output, frames, labelled or [], include_labelled, sharp, step)
+    _fail(select(_load(model, plugins), request, _console()))
+
+
+@app.command()
+def blur(
+    model: Model,
+    data: Data,
+    as_json: AsJson = False,
+    sigma: Annotated[float, Option(min=0.3, max=50, help="Of the blur, in source pixels.")] = 3.0,
+    output: Annotated[Path, Option(metavar="DIR")] = Path("runs/blur"),
+    apply: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Mark the blurred frames of this footage.")
+    ] = None,
+    seed: Annotated[int, Option(min=0, help="Decides which half is blurred.")] = 0,
+    plugins: Plugins = None,
+    keys: DataKeys = None,
+) -> None:
+    """Fit and test a filter for blurred frames."""
+    from fbod.data.dataset import read_dataset
+    from search.commands.blur import Request, blur
+    from search.config.experiment import read_data_keys
+
+    trained, given = _load(model, plugins), read_data_keys(data, keys or [])
+    dataset = read_dataset(data, given.classes, **given.layout)
+    _fail(blur(trained, dataset, Request(sigma, seed, output, apply), as_json, _console()))
+
+
+@app.command()
+def cache(clear: Annotated[bool, Option("--clear", help="Delete them.")] = False) -> None:
+    """Show how much disk the decoded frames take."""
+    from fbod.data.cache import cache_folder
+    from fbod.data.frame_cache import cache_files, clear_frame_cache
+
+    if clear:
+        clear_frame_cache()
+    size = sum(path.stat().st_size for path in cache_files())
+    _console().print(f"{cache_folder()} holds {size / 1e6:,.0f} MB of decoded frames.")
 
 
 def main() -> None:
@@ -123,8 +272,25 @@ def main() -> None:
 
         if not isinstance(error, InputError | OSError):
             raise
-        print(f"error: {error}", file=sys.stderr)
+        named = isinstance(error, OSError) and error.filename
+        _fail([f"{error.filename}: {error.strerror}." if named else str(error)])  # type: ignore[union-attr]
+
+
+def _fail(messages: list[str]) -> None:
+    from fbod.errors import without_credentials
+
+    for message in messages:
+        print(f"error: {without_credentials(message)}", file=sys.stderr)
+    if messages:
         sys.exit(BAD_INPUT)
+
+
+def _load(folder: Path, plugins: list[Path] | None) -> "TrainedModel":
+    from fbod.trained import load_model
+    from search.plugins import load_plugins
+
+    load_plugins(plugins or [])
+    return load_model(folder)
 
 
 def _console() -> "Console":

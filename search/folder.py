@@ -1,17 +1,19 @@
 """A search's output folder. It is the only state: whatever is in it is done, or can go on."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from filelock import FileLock, Timeout
 
 from fbod.errors import InputError
 from fbod.evaluation.metrics import Matches
-from fbod.storage import read_json, read_table, write_json, write_table
-from search.jobs import Curve, Result, Trial
+from fbod.storage import read_json, read_table, remove_drafts, write_json, write_table
+from search.jobs import Curve, Cycle, Result, Trial
 
 LOCK = ".lock"
 
@@ -25,6 +27,7 @@ class SearchFolder:
         self.table = self.path / "trials.csv"
         self.best = self.path / "best"
         self.report = self.path / "report.html"
+        self.budget = self.path / "budget.json"  # the time budget that ran out
 
     @classmethod
     def existing(cls, path: Path) -> "SearchFolder":
@@ -57,6 +60,7 @@ class SearchFolder:
         except OSError as error:
             raise InputError(f"{self.path}: cannot be written ({error.strerror}).") from error
         try:
+            remove_drafts(self.path)
             yield
         finally:
             lock.release()
@@ -86,24 +90,63 @@ class SearchFolder:
     def write_curve(self, job: str, curve: Curve) -> None:
         write_json(self.path / job / "curve.json", {"epochs": curve})
 
+    def cycles(self, job: str) -> list[Cycle]:
+        return self._read(job, "cycles").get("cycles", [])
+
+    def write_cycles(self, job: str, cycles: list[Cycle]) -> None:
+        write_json(self.path / job / "cycles.json", {"cycles": cycles})
+
+    def pool_file(self, trial: Trial, cycle: int) -> Path:
+        return self.path / trial.name / f"pool-{cycle}.arrow"
+
+    def labelled(self, trial: Trial, cycle: int) -> pa.Table:
+        """Return the rows of the frames that have labels in `cycle`."""
+        pools = (read_table(self.pool_file(trial, number)) for number in range(cycle + 1))
+        return pa.concat_tables(pool.filter(pool["picked"]) for pool in pools)
+
+    def checkpoint(self, job: str) -> Path:
+        return self.path / job / "checkpoint.safetensors"
+
+    def prior_weights(self, job: str) -> Path:
+        return self.path / job / "weights.safetensors"
+
+    def remove_checkpoints(self, job: str) -> None:
+        self.checkpoint(job).unlink(missing_ok=True)
+        for cycle in (self.path / job).glob("cycle-*"):
+            shutil.rmtree(cycle)
+
+    def remove_weights(self, job: str) -> None:
+        home = self.path / job
+        for path in (home / "model.json", self.prior_weights(job), *home.glob("peer-*")):
+            path.unlink(missing_ok=True)
+
     def run_id(self, job: str) -> str:
         return self._read(job, "run").get("run_id", "")
 
     def write_run_id(self, job: str, run_id: str) -> None:
         write_json(self.path / job / "run.json", {"run_id": run_id})
 
-    def matches(self, trial: Trial, role: str) -> list[Matches]:
-        paths = (self._matches_file(trial, role, peer) for peer in range(trial.peers))
+    def matches(self, trial: Trial, role: str, cycle: int | None = None) -> list[Matches]:
+        """Return each peer's final matches, or those of a `cycle` before the last."""
+        paths = (self._matches_file(trial, role, peer, cycle) for peer in range(trial.peers))
         return [Matches.from_table(read_table(path)) for path in paths]
 
-    def write_matches(self, trial: Trial, role: str, peers: list[Matches]) -> None:
+    def write_matches(
+        self, trial: Trial, role: str, peers: list[Matches], cycle: int | None = None
+    ) -> None:
         for peer, matches in enumerate(peers):
-            write_table(self._matches_file(trial, role, peer), matches.table(), compressed=True)
+            write_table(
+                self._matches_file(trial, role, peer, cycle), matches.table(), compressed=True
+            )
 
     def confidence_file(self, trial: Trial, epoch: int) -> Path:
         return self.path / "confidences" / str(trial.number) / f"epoch-{epoch:04}.arrow"
 
-    def _matches_file(self, trial: Trial, role: str, peer: int) -> Path:
+    def confidence_files(self, trial: Trial) -> list[Path]:
+        return sorted(self.confidence_file(trial, 0).parent.glob("epoch-*.arrow"))
+
+    def _matches_file(self, trial: Trial, role: str, peer: int, cycle: int | None) -> Path:
+        role = role if cycle is None else f"{role}-cycle-{cycle}"
         return self.path / trial.name / f"{role}-{peer}.arrow"
 
     def _read(self, job: str, name: str) -> dict[str, Any]:

@@ -3,7 +3,9 @@
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
+
+import numpy as np
 
 from fbod.evaluation.metrics import METRICS
 from fbod.models import MODELS, ModelSpec
@@ -15,6 +17,7 @@ from search.setting import Setting
 
 IDENTITY_COLUMNS = ("trial", "strategy", "label", "stage", "seed")
 METRIC_COLUMNS = (*METRICS, *(f"test_{name}" for name in METRICS))
+AREA = "area_"  # before a metric: the area under its curve against labels, as a mean height
 COLUMNS = (*IDENTITY_COLUMNS, "status", *METRIC_COLUMNS, "seconds", "run_id", "error")
 
 Stage = Literal["search", "confirm"]
@@ -33,6 +36,7 @@ class PriorJob:
     peer: int
     easy: bool
     grader: "PriorJob | None"  # whose confidences say what is easy, if the labels do not
+    home: str = "priors"  # under a label budget, its cycle's folder
 
     @cached_property
     def name(self) -> str:
@@ -40,7 +44,7 @@ class PriorJob:
         recipe = {key: value for key, value in asdict(self.recipe).items() if key not in unused}
         model = asdict(self.model), code_version(MODELS[self.model.name])
         start = self.epochs, self.seed, self.peer, self.easy, self.grader and self.grader.name
-        return f"priors/{digest(model, recipe, start)}"
+        return f"{self.home}/{digest(model, recipe, start)}"
 
     @property
     def title(self) -> str:
@@ -59,10 +63,13 @@ class Trial:
     seed: int
     setting: Setting
     peers: int
+    picks_at_random: bool = True
 
     @classmethod
     def of(cls, number: int, label: str, stage: Stage, seed: int, setting: Setting) -> "Trial":
-        return cls(number, label, stage, seed, setting, setting.make_strategy().exchange.peers)
+        strategy = setting.make_strategy()
+        traits = strategy.exchange.peers, strategy.pick.is_random
+        return cls(number, label, stage, seed, setting, *traits)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Trial":
@@ -94,14 +101,22 @@ class TrialJob:
 
     @classmethod
     def of(cls, trial: Trial, graded: bool) -> "TrialJob":
-        model, recipe, easy = (
-            trial.setting.model,
-            trial.setting.recipe,
-            trial.setting.prior == "easy",
-        )
-        plain = PriorJob(model, recipe, recipe.prior_epochs, trial.seed, 0, False, None)
+        if trial.setting.labelling:  # its priors depend on what it picks, so it trains them itself
+            return cls(trial, [], None)
+        return cls._with_priors(trial, trial.setting.recipe, graded, "priors")
+
+    @classmethod
+    def of_a_cycle(cls, trial: Trial, graded: bool, home: str) -> "TrialJob":
+        if not trial.setting.make_strategy().paces:
+            return cls(trial, [], None)
+        return cls._with_priors(trial, trial.setting.recipe_of_a_cycle(), graded, home)
+
+    @classmethod
+    def _with_priors(cls, trial: Trial, recipe: Recipe, graded: bool, home: str) -> "TrialJob":
+        model, epochs = trial.setting.model, recipe.prior_epochs
+        plain = PriorJob(model, recipe, epochs, trial.seed, 0, False, None, home)
         grader = None if graded else replace(plain, epochs=grading_epochs(recipe))
-        first = replace(plain, easy=True, grader=grader) if easy else plain
+        first = replace(plain, easy=True, grader=grader) if trial.setting.prior == "easy" else plain
         return cls(trial, [replace(first, peer=peer) for peer in range(trial.peers)], grader)
 
     @property
@@ -124,6 +139,24 @@ class TrialJob:
 Job = PriorJob | TrialJob
 
 
+class Cycle(TypedDict):
+    """One training under a label budget."""
+
+    labels: int  # labelled frames
+    boxes: int
+    selection: list[Metrics]  # by peer
+    test: list[Metrics]
+    tied: bool  # every unlabelled frame then had the same uncertainty
+    seconds: float
+
+
+def area(labels: list[int], values: Any) -> Any:
+    """Return the mean height of the curve through `values`, whose first axis is the cycle."""
+    if len(labels) == 1:
+        return values[0]
+    return np.trapezoid(values, labels, axis=0) / (labels[-1] - labels[0])
+
+
 @dataclass(frozen=True)
 class Result:
     status: Literal["complete", "pruned", "failed"]
@@ -132,10 +165,25 @@ class Result:
     test: list[Metrics] = field(default_factory=list)
     error: str = ""
     passing: bool = False  # the failure was the machine's, so the next run tries again
+    cycles: list[Cycle] = field(default_factory=list)  # the metrics above are the last one's
 
     def mean(self, role: str, metric: str) -> float:
         """Peers count by their mean, so that two models do not get the better of two draws."""
+        if metric.startswith(AREA):
+            return float(area(self.labels, self.by_cycle(role, metric.removeprefix(AREA))))
         return fmean(peer[metric] for peer in getattr(self, role))
+
+    def merit(self, metric: str) -> float:
+        """What trials are ranked by: on the selection clips, and under a budget over all cycles."""
+        return self.mean("selection", AREA * bool(self.cycles) + metric)
+
+    @property
+    def labels(self) -> list[int]:
+        return [cycle["labels"] for cycle in self.cycles]
+
+    def by_cycle(self, role: str, metric: str) -> list[float]:
+        peers = (cycle["test"] if role == "test" else cycle["selection"] for cycle in self.cycles)
+        return [fmean(peer[metric] for peer in each) for each in peers]
 
     def figures(self) -> Metrics:
         """Return the metrics that it has and its time, as `trials.csv` and MLflow name them."""
@@ -143,7 +191,7 @@ class Result:
             prefix + name: self.mean(role, name)
             for role, prefix in (("selection", ""), ("test", "test_"))
             if getattr(self, role)
-            for name in METRICS
+            for name in (*METRICS, *(AREA + name for name in METRICS if self.cycles))
         }
 
     def better_peer(self, metric: str) -> int:

@@ -2,10 +2,11 @@
 
 import json
 import uuid
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from fbod.data.cache import content_key
 from fbod.errors import InputError
 from fbod.evaluation.metrics import Protocol
 from fbod.storage import read_json, write_json
@@ -32,6 +33,7 @@ class Manifest:
     protocol: Protocol
     conditions: Conditions  # of all trials
     entries: dict[str, Conditions]  # of each entry's, also those no longer in the file
+    many_classes: bool = False
 
     @classmethod
     def read(cls, folder: SearchFolder) -> "Manifest":
@@ -61,10 +63,11 @@ class Manifest:
             [entry.label for entry in experiment.entries],
             {entry.label: list(entry.searched) for entry in experiment.entries},
             experiment.data,
-            experiment.search,
+            replace(experiment.search, storage=None),  # it may hold a password
             experiment.evaluation.protocol,
             conditions,
             entries,
+            material.many_classes,
         )
 
     def write(self, folder: SearchFolder) -> None:
@@ -73,6 +76,10 @@ class Manifest:
     @property
     def size(self) -> tuple[int, int]:
         return tuple(self.conditions["data.size"])
+
+    @property
+    def labelling(self) -> dict[str, Any] | None:
+        return self.conditions.get("labelling")
 
     def made_from(self, material: Material) -> bool:
         return _footage(material).items() <= self.conditions.items()
@@ -89,7 +96,7 @@ def given(section: dict[str, Any]) -> dict[str, Any]:
 
 
 def _footage(material: Material) -> Conditions:
-    return {f"the {role} footage or labels": key for role, key in material.fingerprints().items()}
+    return {f"the {role} footage or labels": key for role, key in material.fingerprints.items()}
 
 
 def _conditions(experiment: Experiment, material: Material) -> Conditions:
@@ -101,6 +108,7 @@ def _conditions(experiment: Experiment, material: Material) -> Conditions:
         "evaluation.protocol": experiment.evaluation.protocol,
         "search.metric": experiment.search.metric,
         "search.seed": experiment.search.seed,
+        "labelling": experiment.labelling and asdict(experiment.labelling),
     }
 
 
@@ -112,8 +120,10 @@ def _entry_conditions(entry: Entry) -> Conditions:
     }
     searched |= {key: asdict(dimension) for key, dimension in entry.searched.items()}
     code = {f"the code of {part.name}": code_version(part) for part in entry.parts()}
-    del fixed["training.compile"]
-    return {"the strategy": entry.strategy} | fixed | searched | code
+    files = {key: content_key([path]) for key, path in entry.files().items()}
+    for key in {"training.compile", *(key.rpartition(".")[0] for key in files)}:
+        del fixed[key]  # a file counts by its content, wherever it lies
+    return {"the strategy": entry.strategy} | fixed | searched | code | files
 
 
 def _refuse_changes(

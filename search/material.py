@@ -1,26 +1,29 @@
 """The clips that a search trains and judges on, as the `data` section asks for them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 
-from fbod.data.dataset import Dataset, fingerprint, read_dataset
+from fbod.data.dataset import ROLES, Dataset, fingerprint, read_dataset
 from fbod.data.frameset import FrameSet
 from fbod.data.letterbox import default_size
+from fbod.data.sizing import refuse_vanishing_boxes
 from fbod.errors import InputError
-from fbod.training.grades import grading_note
 from search.config.sections import Data
-
-ROLES = ("train", "selection", "test")
 
 
 @dataclass(frozen=True)
 class Material:
+    data: Data
+    many_classes: bool
     dataset: Dataset
     size: tuple[int, int]
 
     @classmethod
-    def read(cls, data: Data) -> "Material":
+    def read(cls, data: Data, many_classes: bool = False) -> "Material":
         path = data.synthetic.folder() if data.synthetic else data.path
-        dataset = read_dataset(str(path), data.classes)
+        dataset = read_dataset(str(path), data.classes, **data.layout)
+        dataset = dataset if many_classes else dataset.as_one_class()
         # Noise comes first, so that a box is spoilt alike at every frame step.
         spoilt = [data.label_noise.spoil(clip) for clip in dataset.train]
         dataset = replace(dataset, train=spoilt).every(data.frame_step)
@@ -29,13 +32,27 @@ class Material:
                 raise InputError(
                     f"{path}: data.frame_step and data.label_noise leave no {role} box."
                 )
-        if not dataset.graded:
-            dataset.notes.append(grading_note(data.easy_share))
-        return cls(dataset, data.size or default_size(dataset.train))
+        size = data.size or default_size(dataset.train)
+        refuse_vanishing_boxes(dataset.train, size, dataset.notes)
+        return cls(data, many_classes, dataset, size)
+
+    def on_this_machine(self) -> "Material":
+        """Generated footage lies in a cache, so a node of a cluster may have to draw its own."""
+        if self.data.synthetic is None or self.dataset.path.exists():
+            return self
+        own = Material.read(self.data, self.many_classes)
+        if own.fingerprints != self.fingerprints:
+            raise InputError("This node generates other footage. Install the same OpenCV on all.")
+        return own
+
+    def shared_files(self) -> list[Path]:
+        """Return a file of each clip, which every node must be able to read."""
+        clips = [] if self.data.synthetic else [c for r in ROLES for c in getattr(self.dataset, r)]
+        return [clip.footage.files[-1] for clip in clips]
 
     def frames(self, role: str) -> FrameSet:
         """Decode the clips of `role`, unless the cache holds them."""
-        return FrameSet(getattr(self.dataset, role), self.size)
+        return FrameSet(getattr(self.dataset, role), self.size, len(self.dataset.names))
 
     def windows(self, role: str) -> int:
         return sum(len(clip.frames) for clip in getattr(self.dataset, role))
@@ -43,5 +60,6 @@ class Material:
     def boxes(self, role: str) -> int:
         return sum(len(clip.boxes) for clip in getattr(self.dataset, role))
 
+    @cached_property
     def fingerprints(self) -> dict[str, str]:
         return {role: fingerprint(getattr(self.dataset, role)) for role in ROLES}

@@ -10,7 +10,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
 
-from fbod.errors import InputError
+from fbod.errors import InputError, without_credentials
 from fbod.storage import digest
 from strategies import StrategyError
 from strategies.registry import Registered
@@ -95,5 +95,5 @@ def describe_fault(error: BaseException) -> str:
         for frame, line in traceback.walk_tb(error.__traceback__)
         if frame.f_globals.get("__name__", "").startswith(MODULE_PREFIX)
     ]
-    first_line = str(error).partition("\n")[0]
+    first_line = without_credentials(str(error).partition("\n")[0])
     return f"{type(error).__name__}: {first_line}{places[-1] if places else ''}"

@@ -1,102 +1,143 @@
 """`fbod-search FILE`, top to bottom: check everything, run what is missing, say what came of it."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 
+from fbod.data.dataset import ROLES
+from fbod.errors import InputError, without_credentials
 from fbod.storage import digest, read_json, write_json
-from fbod.trained import load_model
+from fbod.training.grades import grading_note
 from search.config.experiment import Experiment
-from search.execution.machine import Share, share_machine
+from search.execution.bench import Assignment
+from search.execution.machine import Machine, Share, share_out
 from search.execution.planner import Planner
 from search.execution.progress import ProgressDisplay
+from search.execution.ray_session import joined_cluster, local_ray, shared_scratch
 from search.execution.watcher import Watcher
-from search.execution.worker import Assignment
 from search.folder import SearchFolder
 from search.manifest import Manifest, plain
-from search.material import ROLES, Material
+from search.material import Material
 from search.results.files import write_best, write_trials
 from search.results.outcome import Outcome
 from search.results.ranking import print_ranking
 
 
 def run_search(
-    experiment: Experiment, output: Path | None, dry_run: bool, console: Console
+    experiment: Experiment,
+    output: Path | None,
+    dry_run: bool,
+    address: str | None,
+    console: Console,
 ) -> bool:
     """Return whether any trial finished."""
     folder = SearchFolder(output or Path("runs", experiment.name))
     folder.check_usable()
-    share = share_machine(experiment)
-    with console.status("Reading the labels"):
-        material = _read_material(experiment, console)
-    Manifest.agreed(folder, experiment, material)  # refuse before decoding, which may take long
-    with console.status("Decoding the footage"):
-        for role in ROLES:
-            material.frames(role)
-    assignment = Assignment(
-        folder,
-        material,
-        experiment.data.easy_share,
-        experiment.plugins,
-        experiment.evaluation.protocol,
-        experiment.search.ranking_metric,
-        threads=share.cpus,
-        gpu=share.gpus > 0,
-    )
-    if dry_run:
-        from search.execution.estimate import print_estimate
+    with joined_cluster(address) if address else nullcontext():
+        share = share_out(experiment, _machines(address))
+        with console.status("Reading the labels"):
+            material = _read_material(experiment, console)
+        protocol, metric = experiment.evaluation.protocol, experiment.search.ranking_metric
+        assignment = Assignment(
+            folder, material, experiment.plugins, protocol, metric, share.cpus, share.gpus > 0
+        )
+        Manifest.agreed(folder, experiment, material)  # refuse before decoding, which may take long
+        _prepare(experiment, material, console)
+        if dry_run:
+            from search.execution.estimate import print_estimate
 
-        print_estimate(console, experiment, assignment, share)
-        return True
+            print_estimate(console, experiment, assignment, share)
+            return True
+        with folder.claimed():
+            if address:
+                from search.execution.cluster import check_nodes
 
-    with folder.claimed():
-        manifest = Manifest.agreed(folder, experiment, material)
-        manifest.write(folder)
-        planner = Planner(experiment, folder, material.dataset.graded, share.slots)
-        watcher = Watcher(planner, folder, manifest, experiment.tracking.uri)
-        outcome = Outcome(folder, manifest)
-        summary = None if planner.has_work() else _current_summary(outcome, experiment)
-        if summary is None:
-            _run_missing_jobs(planner, watcher, assignment, share, console)
-            with console.status("Comparing the entries"):
-                summary = _conclude(outcome, experiment, material, watcher)
+                check_nodes(share, folder, material.shared_files() + experiment.files)
+            ray = shared_scratch(folder) if address else local_ray(share)
+            return _search(experiment, assignment, share, ray, console)
 
-    if watcher.fault:
+
+def _search(
+    experiment: Experiment,
+    assignment: Assignment,
+    share: Share,
+    ray: AbstractContextManager[Path],
+    console: Console,
+) -> bool:
+    """`ray` is entered only if there is work, and gives a scratch folder."""
+    folder, material = assignment.folder, assignment.material
+    manifest = Manifest.agreed(folder, experiment, material)
+    manifest.write(folder)
+    planner = Planner(experiment, folder, material.dataset.graded, share.slots)
+    watcher, outcome = Watcher(planner, folder, manifest, experiment), Outcome(folder, manifest)
+    summary = None if planner.has_work() else _current_summary(outcome, experiment)
+    if summary is None:
+        display = ProgressDisplay(console, planner, folder, assignment.metric)
+        with display, watcher.watching(display):
+            if planner.has_work():
+                console.print(f"Running trials, {share}.")
+                with ray as scratch:
+                    from search.execution.tuning import run_jobs
+
+                    run_jobs(planner, assignment, share, scratch)
+        with console.status("Comparing the entries"):
+            summary = _conclude(outcome, experiment, material, watcher)
+
+    for mirror in (mirror for mirror in watcher.mirrors if mirror.fault):
         console.print(
-            f"MLflow could not be brought up to date ({type(watcher.fault).__name__}). "
-            "Nothing is lost: the same command logs what is missing."
+            f"{mirror.name} could not be brought up to date ({type(mirror.fault).__name__}). "
+            "Nothing is lost: the same command adds what is missing."
         )
     if not outcome.entries:
-        console.print(f"No trial finished. The first failed with: {outcome.finished[0][1].error}")
+        trial, result = outcome.finished[0]
+        early = ", and as all failed alike the search stopped early" * planner.hopeless
+        console.print(f"No trial finished{early}. {trial.title} failed with: {result.error}")
         return False
     print_ranking(console, outcome, summary, local_ui=experiment.tracking.uri is None)
     return True
 
 
+def _machines(address: str | None) -> list[Machine]:
+    if address is None:
+        return [Machine.here()]
+    from search.execution.cluster import machines
+
+    return list(machines().values())
+
+
 def _read_material(experiment: Experiment, console: Console) -> Material:
-    material = Material.read(experiment.data)
-    for settings in experiment.extremes.values():
-        for setting in settings:
-            setting.recipe.steps_per_epoch(material.windows("train"))  # raises if no batch fills
+    material = Material.read(experiment.data, experiment.many_classes)
+    frames, budget = material.windows("train"), experiment.labelling
+    sizes = budget.sizes(frames) if budget else [frames]
+    for setting in experiment.settings:
+        if budget and (sizes[0] < setting.recipe.batch_size or sizes[-1] > frames):
+            raise InputError(
+                f"labelling: {frames} training frames make labelled sets of {sizes}, which must "
+                f"lie between training.batch_size ({setting.recipe.batch_size}) and all frames."
+            )
+        setting.recipe.steps_per_epoch(frames)  # raises if no batch fills
     splits = ", ".join(f"{material.windows(role):,} {role}" for role in ROLES)
     console.print(f"{experiment.name}: frames: {splits}, at {material.size[0]}×{material.size[1]}.")
     for note in material.dataset.notes:
         console.print(note)
+    if budget:
+        console.print(f"Frames with labels, cycle by cycle: {', '.join(map(str, sizes))}.")
+    paces = not budget or any(setting.make_strategy().paces for setting in experiment.settings)
+    if paces and not material.dataset.graded:
+        console.print(grading_note(experiment.data.easy_share))
     return material
 
 
-def _run_missing_jobs(
-    planner: Planner, watcher: Watcher, assignment: Assignment, share: Share, console: Console
-) -> None:
-    display = ProgressDisplay(console, planner, assignment.folder, assignment.metric)
-    with display, watcher.watching(display):
-        if planner.has_work():
-            from search.execution.tuning import run_jobs  # a finished search needs no Ray
-
-            console.print(f"Running trials, {share}.")
-            run_jobs(planner, assignment, share)
+def _prepare(experiment: Experiment, material: Material, console: Console) -> None:
+    """What is missing or damaged shows here, before the folder holds anything."""
+    for setting in experiment.settings:
+        setting.model.outline().fetch()
+    with console.status("Decoding the footage"):
+        for role in ROLES:
+            material.frames(role)
 
 
 def _conclude(
@@ -109,15 +150,17 @@ def _conclude(
         from search.report.page import write_report  # Matplotlib is slow to import
 
         trial, result = outcome.winner
-        write_best(outcome, experiment.plugins)
+        best = write_best(outcome, material, experiment.plugins)
         if result.test:
             best_test = result.test[result.better_peer(outcome.metric)]
         else:  # a search trial never sees the test clips until it has won
-            best_test = load_model(folder.best).evaluate(material.dataset.test)
+            best_test = best.evaluate(material.dataset.test)
         write_report(outcome, material)
         watcher.attach(trial.name, [folder.best, folder.report, folder.table])
-    basis = None if watcher.fault else _basis(outcome, experiment)
-    summary = outcome.summary(best_test) | {"basis": basis}
+    behind = any(mirror.fault for mirror in watcher.mirrors)
+    summary = outcome.summary(best_test) | {
+        "basis": None if behind else _basis(outcome, experiment)
+    }
     write_json(folder.summary, summary)
     return summary
 
@@ -136,5 +179,5 @@ def _current_summary(outcome: Outcome, experiment: Experiment) -> dict[str, Any]
 
 def _basis(outcome: Outcome, experiment: Experiment) -> str:
     results = [asdict(result) for _, result in outcome.finished]
-    server = (experiment.tracking.uri or "").rpartition("@")[2]  # without any password
-    return digest(plain(asdict(outcome.manifest)), results, server)
+    stores = without_credentials(f"{experiment.tracking.uri} {experiment.search.storage}")
+    return digest(plain(asdict(outcome.manifest)), results, stores)

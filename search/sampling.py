@@ -71,7 +71,7 @@ class Sampler:
     def _ask(self, study: optuna.Study, keep_defaults: bool = False) -> Setting:
         trial = study.ask()
 
-        def pick(key: str, dimension: Dimension, default: Any) -> Any:
+        def draw(key: str, dimension: Dimension, default: Any) -> Any:
             if keep_defaults and default in dimension:
                 return default
             if isinstance(dimension, Choice):
@@ -86,7 +86,7 @@ class Sampler:
             )
             return round(value, 12) if dimension.step else value
 
-        setting = self._entry.setting(pick)
+        setting = self._entry.setting(draw)
         study.tell(trial, state=TrialState.FAIL)  # so that a second attempt ignores this one
         return setting
 
@@ -121,30 +121,37 @@ def _study_of(
     sampler: optuna.samplers.BaseSampler | None = None,
 ) -> optuna.Study:
     """Return an Optuna study of the trials so far. A choice is stored as its position."""
-    directions: Any = ["minimize" if metric == "fdr" else "maximize" for metric in metrics]
-    study = optuna.create_study(directions=directions, sampler=sampler)
-    distributions = {key: _distribution(dimension) for key, dimension in space.items()}
+    study = optuna.create_study(directions=directions(metrics), sampler=sampler)
     for trial, result in history:
-        if result is None:
-            state, values = TrialState.RUNNING, None
-        elif result.status == "failed":
-            continue
-        else:  # a pruned trial counts with the last point of its curve
-            state, values = TrialState.COMPLETE, [result.mean("selection", m) for m in metrics]
-        parameters = {
-            key: space[key].examples.index(value) if isinstance(space[key], Choice) else value
-            for key, value in trial.setting.flat().items()
-            if key in space
-        }
-        study.add_trial(
-            optuna.trial.create_trial(
-                state=state,
-                values=values,
-                params=parameters,
-                distributions={key: distributions[key] for key in parameters},
-            )
-        )
+        if result is None or result.status != "failed":
+            # A pruned trial counts with the last point of its curve.
+            state = TrialState.COMPLETE if result else TrialState.RUNNING
+            study.add_trial(as_optuna_trial(trial, result, state, space, metrics))
     return study
+
+
+def directions(metrics: Sequence[str]) -> list[Any]:
+    return ["minimize" if metric == "fdr" else "maximize" for metric in metrics]
+
+
+def as_optuna_trial(
+    trial: Trial,
+    result: Result | None,
+    state: TrialState,
+    space: dict[str, Dimension],
+    metrics: Sequence[str],
+) -> optuna.trial.FrozenTrial:
+    parameters = {
+        key: space[key].examples.index(value) if isinstance(space[key], Choice) else value
+        for key, value in trial.setting.flat().items()
+        if key in space
+    }
+    return optuna.trial.create_trial(
+        state=state,
+        values=[result.merit(m) for m in metrics] if result and result.selection else None,
+        params=parameters,
+        distributions={key: _distribution(space[key]) for key in parameters},
+    )
 
 
 def _distribution(dimension: Dimension) -> BaseDistribution:

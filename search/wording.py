@@ -13,6 +13,10 @@ def short(value: Any) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
+def plus_minus(mean: float | None, half: float | None) -> str:
+    return "" if mean is None else f"{mean:+.0f}" + ("" if half is None else f" ± {half:.0f}")
+
+
 def assignments(values: dict[str, Any], keys: list[str]) -> str:
     """Return `key=value` for those of `keys` that have a value."""
     return ", ".join(f"{key}={short(values[key])}" for key in keys if key in values)

@@ -1,16 +1,34 @@
 """What to learn from, and when. Pure torch: no I/O, and no knowledge of any detector."""
 
 from strategies import built_in, discrepancies  # noqa: F401  (these register themselves)
+from strategies.errors import StrategyError
 from strategies.exchanges import Exchange, Keep, Swap, Vote
-from strategies.registry import Discrepancy, Share, make_strategy, register, register_discrepancy
+from strategies.instances import Instances
+from strategies.phases import Phase
+from strategies.picks import Evidence, Found, Pick
+from strategies.pool import Pool
+from strategies.registry import (
+    Discrepancy,
+    Share,
+    make_strategy,
+    register,
+    register_discrepancy,
+    register_pick,
+)
 from strategies.schedules import Ramp
 from strategies.scores import Scores
-from strategies.strategy import Strategy, StrategyError
+from strategies.strategy import Strategy
 
 __all__ = [
     "Discrepancy",
+    "Evidence",
     "Exchange",
+    "Found",
+    "Instances",
     "Keep",
+    "Phase",
+    "Pick",
+    "Pool",
     "Ramp",
     "Scores",
     "Share",
@@ -21,4 +39,5 @@ __all__ = [
     "make_strategy",
     "register",
     "register_discrepancy",
+    "register_pick",
 ]

@@ -8,8 +8,9 @@ import torch
 from annotated_types import Gt, Interval
 from torch import Tensor
 
-from strategies import minimizers
+from strategies import minimizers, picks
 from strategies.exchanges import DampedSwap, Keep, Swap, Vote
+from strategies.mi_aod import mi_aod_phases
 from strategies.registry import Discrepancy, Share, register
 from strategies.schedules import Ramp
 from strategies.scores import Scores
@@ -152,3 +153,14 @@ def cpl_vote(
 ) -> Strategy:
     """Three models: a box gets in when two of them are confident of it."""
     return replace(spl_bc(xi0, e1, e2, m, r), exchange=Vote(peers=3))
+
+
+@register("mi-aod")
+def mi_aod(
+    discrepancy: Discrepancy = "l1",  # type: ignore[assignment]
+    pick_discrepancy: Discrepancy = "l2",  # type: ignore[assignment]
+    discrepancy_weight: Annotated[float, Interval(ge=0)] | None = None,
+) -> Strategy:
+    """MI-AOD: twin classifiers learn to disagree on unlabelled frames, and so pick among them."""
+    phases = mi_aod_phases(discrepancy, discrepancy_weight)
+    return Strategy(phases=phases, pick=picks.discrepancy(pick_discrepancy), classifiers=2)

@@ -1,8 +1,8 @@
-"""Strategies and discrepancies by name. A function's parameters are its keys in YAML."""
+"""Strategies, picks and discrepancies by name. A function's parameters are its YAML keys."""
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeVar
 
@@ -44,9 +44,19 @@ class Registered:
     def summary(self) -> str:
         return (inspect.getdoc(self.function) or "").partition("\n")[0]
 
-    def own(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Return those of `values` that are parameters of this function."""
-        return {key: value for key, value in values.items() if key in self.parameters}
+    def arguments(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Return its own of `values`, with each discrepancy as a function in place of a name."""
+        own = {}
+        for key, parameter in self.parameters.items():
+            if parameter.annotation is Discrepancy:
+                named = DISCREPANCIES[values[key]]
+                own[key] = partial(named.function, **named.arguments(values))
+            elif values[key] is not parameter.empty:
+                own[key] = values[key]
+        return own
+
+    def call(self, values: Mapping[str, Any]) -> Any:
+        return self.function(**self.arguments(values))
 
 
 class Registry(dict[str, Registered]):
@@ -71,24 +81,38 @@ class Registry(dict[str, Registered]):
 
 STRATEGIES = Registry("strategy")
 DISCREPANCIES = Registry("discrepancy", inputs=2)
+PICKS = Registry("pick")
 register = STRATEGIES.register
+register_pick = PICKS.register
 register_discrepancy = DISCREPANCIES.register
 
 
-def discrepancies_of(name: str, values: Mapping[str, Any]) -> dict[str, Registered]:
-    """Return the discrepancy that each such parameter of a strategy names, under `values`."""
-    return {
-        key: DISCREPANCIES[values.get(key, parameter.default)]
-        for key, parameter in STRATEGIES[name].parameters.items()
-        if parameter.annotation is Discrepancy
-    }
+def settle(name: str, pick: str | None, value: Callable[[str, Any], Any]) -> dict[str, Any]:
+    """Return every parameter of a strategy, its pick and their discrepancies.
+
+    `value` is given each key with its default.
+    """
+    values: dict[str, Any] = {}
+
+    def ask(part: Registered) -> None:
+        for key, parameter in part.parameters.items():
+            # MI-AOD trains with l1 and picks with l2; its variants use one discrepancy for both.
+            follows = key == "pick_discrepancy" and values.get("discrepancy", "l1") != "l1"
+            if key not in values:
+                values[key] = value(key, values["discrepancy"] if follows else parameter.default)
+            if parameter.annotation is Discrepancy:
+                ask(DISCREPANCIES[values[key]])
+
+    ask(STRATEGIES[name])
+    if pick:
+        ask(PICKS[pick])
+    return values
 
 
-def make_strategy(name: str, /, **values: Any) -> "Strategy":
-    """Build a registered strategy. Its discrepancy's parameters go beside its own."""
-    strategy, chosen = STRATEGIES[name], discrepancies_of(name, values)
-    known = {key for part in (strategy, *chosen.values()) for key in part.parameters}
-    if unknown := sorted(values.keys() - known):
-        raise ValueError(f"{name} has no parameter {unknown[0]!r}. It has: {sorted(known)}.")
-    bound = {key: partial(part.function, **part.own(values)) for key, part in chosen.items()}
-    return strategy.function(**strategy.own(values) | bound)
+def make_strategy(name: str, /, pick: str | None = None, **given: Any) -> "Strategy":
+    """Build a registered strategy. Its pick's and discrepancy's parameters go beside its own."""
+    values = settle(name, pick, given.get)
+    if unknown := sorted(given.keys() - values.keys()):
+        raise ValueError(f"{name} has no parameter {unknown[0]!r}. It has: {sorted(values)}.")
+    strategy = STRATEGIES[name].call(values)
+    return replace(strategy, pick=PICKS[pick].call(values)) if pick else strategy

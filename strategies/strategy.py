@@ -6,19 +6,30 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from strategies.errors import StrategyError
 from strategies.exchanges import Exchange, Keep
+from strategies.minimizers import everything
+from strategies.phases import PLAIN, Phase
+from strategies.picks import Pick
 from strategies.scores import Scores
-
-
-class StrategyError(ValueError):
-    """A part of a strategy gave something that is not a weight per box."""
 
 
 @dataclass(frozen=True)
 class Strategy:
-    minimizer: Callable[[Scores, float], Tensor]  # scores, threshold -> (N,) weights in [0, 1]
+    minimizer: Callable[[Scores, float], Tensor] = everything  # scores, threshold -> (N,) weights
     schedule: Callable[[float], float] = lambda progress: 0.0  # progress in [0, 1] -> threshold
     exchange: Exchange = field(default_factory=Keep)
+    phases: Sequence[Phase] = (PLAIN,)
+    pick: Pick = field(default_factory=Pick)
+    classifiers: int = 1  # on each peer's features; 2 for MI-AOD's twins
+
+    @property
+    def paces(self) -> bool:
+        return self.minimizer is not everything
+
+    @property
+    def needs_unlabelled(self) -> bool:
+        return self.classifiers > 1 or any(phase.unlabelled_loss for phase in self.phases)
 
     def weigh(
         self, scores: Sequence[Scores], progress: float, seeds: Sequence[int]

@@ -1,15 +1,24 @@
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
+import torch
 
-import search  # noqa: F401  (turns off what Ray and MLflow would send out, before they load)
-from fbod import read_dataset
+import search  # noqa: F401  (turns off what libraries would send out, before they load)
+from fbod import ModelSpec, read_dataset, train
 from fbod.data.frameset import FrameSet
 from fbod.data.synthetic import Synthetic
+from search.cli import main
 
 TINY = {"train_clips": 8, "val_clips": 3, "test_clips": 4, "frames": 8, "size": (96, 64)}
+SMALL_RETINANET = ModelSpec(
+    "retinanet",
+    {"backbone": "test_resnet", "weights": None, "width": 16, "depth": 1, "anchor_size": 12},
+)
+
+torch.set_num_threads(1)  # tests run side by side, and threads that share a core spin
 
 
 def reference(name):
@@ -46,9 +55,37 @@ def tiny_frames(tiny_dataset):
     return FrameSet(tiny_dataset.train, TINY["size"])
 
 
+def real_data(name):
+    folder = Path(os.environ.get("FBOD_SEARCH_DATA", "unset"), name)
+    if not folder.is_dir():
+        pytest.skip(f"FBOD_SEARCH_DATA does not hold {name}")
+    return folder.resolve()
+
+
 @pytest.fixture(scope="session")
 def halmstad():
-    folder = Path(os.environ.get("FBOD_SEARCH_DATA", "unset"), "halmstad-birds")
-    if not folder.is_dir():
-        pytest.skip("FBOD_SEARCH_DATA does not hold halmstad-birds")
-    return folder.resolve()
+    return real_data("halmstad-birds")
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tiny_dataset, tmp_path_factory):
+    """The folder of a detector that has learnt the tiny footage."""
+    folder = tmp_path_factory.mktemp("model")
+    train(tiny_dataset, epochs=30, batch_size=8).save(folder)
+    return folder
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Run a command in this process, which spares seconds of imports. Return what it printed."""
+
+    def call(*arguments, status=0):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", ["fbod-search", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        printed = capsys.readouterr()
+        assert stopped.value.code == status, printed
+        return printed
+
+    return call

@@ -72,7 +72,7 @@ def test_what_is_left_out_is_counted(folder):
     assert boxes_in_label(folder)["corners"].tolist() == [[89, 0, 96, 9]]
     dataset = read_dataset(folder)
     assert 3 not in dataset.train[0].frames
-    assert sorted(dataset.notes) == [
+    assert sorted(dataset.notes[1:]) == [
         "Left out 1 frames that have no label.",
         "Left out 2 boxes with no area inside the frame.",
     ]
@@ -80,8 +80,9 @@ def test_what_is_left_out_is_counted(folder):
 
 def test_several_classes_need_a_choice(folder):
     (folder / LABEL).write_text(voc((11, 21, 30, 40), name="drone"))
+    assert read_dataset(folder).names == ["bird", "drone"]
     with pytest.raises(InputError, match=r"bird, drone.*data\.classes"):
-        read_dataset(folder)
+        read_dataset(folder).as_one_class()
     assert 2 not in read_dataset(folder, ["Bird"]).train[0].boxes["frame"]
 
 
@@ -175,9 +176,12 @@ def test_halmstad_gives_its_published_boxes_in_both_layouts(halmstad, tmp_path):
     with tarfile.open(halmstad / "voc-labels.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     (tmp_path / "videos").symlink_to(halmstad)
+    corners = []
     for folder, key in ((halmstad, "mat_boxes"), (tmp_path, "xml_boxes")):
         dataset = read_dataset(folder)
-        clips = {clip.name: clip for clip in dataset.train + dataset.selection + dataset.test}
+        everything = dataset.train + dataset.selection + dataset.test
+        corners.append(np.concatenate([clip.boxes["corners"] for clip in everything]))
+        clips = {clip.name: clip for clip in everything}
         assert not dataset.graded
         assert names(dataset.test) == {
             n for n, c in expected["clips"].items() if c["split"] == "val"
@@ -191,6 +195,7 @@ def test_halmstad_gives_its_published_boxes_in_both_layouts(halmstad, tmp_path):
             boxes = clips[sample["clip"]].boxes
             got = boxes["corners"][boxes["frame"] == sample["frame"]]
             assert got == pytest.approx(np.reshape(sample[key], (-1, 4)), abs=1e-3)
+    assert np.abs(corners[0] - corners[1]).max() <= 0.5 + 1e-3
 
 
 def test_a_damaged_matlab_file_is_named(tiny_folder, tmp_path):

@@ -1,24 +1,22 @@
 """Searches that must agree with each other: repeated, interrupted, or with other test labels."""
 
 import ipaddress
+import os
+import random
 import shutil
-import signal
-import subprocess
 import time
 
 import numpy as np
 import psutil
 import pytest
-from mlflow import MlflowClient
 
+from benchmarks import faults
 from fbod.data.synthetic import write_voc
 from tests.conftest import TINY
 from tests.searching import (
-    COMMAND,
     QUICK,
     command,
     confidences,
-    metrics,
     rows,
     summary,
     write_experiment,
@@ -28,9 +26,15 @@ SEARCH = {
     "strategies": ["easy-samples", {"name": "cpl-bc", "xi0": {"low": 0.1, "high": 0.9}}],
     "training": QUICK["training"] | {"prior_epochs": 6},
     "search": {"trials": 8, "seeds": 1, "prune": True},
-    # One trial at a time, since TPE and pruning go by the trials that have finished.
-    "resources": {"gpus": 0, "cpus": len(psutil.Process().cpu_affinity())},
+    "resources": {"gpus": 0},
 }
+LABELS = ("easy-samples", "cpl-bc")
+# On one core one trial runs at a time, which TPE and pruning need to choose alike.
+CORE = psutil.Process().cpu_affinity()[-1]
+
+
+def on_one_core():
+    os.sched_setaffinity(0, [CORE])
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +48,7 @@ def ungraded(tiny_folder, tmp_path_factory):
 @pytest.fixture(scope="module")
 def undisturbed(ungraded):
     file = write_experiment(ungraded.parent, data={"path": str(ungraded)}, **SEARCH)
-    done = command(file, "--output", ungraded.parent / "output")
+    done = command(file, "--output", ungraded.parent / "output", preexec_fn=on_one_core)
     return file, ungraded.parent / "output", done
 
 
@@ -80,7 +84,9 @@ def test_other_test_labels_change_no_choice(undisturbed, ungraded, tmp_path):
     data = shutil.copytree(ungraded, tmp_path / "data")
     for path in data.glob("labels/test/*.xml"):
         write_voc(path, TINY["size"], np.array([[2, 2, 90, 60]] * 5), np.full(5, 3))
-    command(file, "--output", tmp_path / "output", "--set", f"data.path={data}")
+    command(
+        file, "--output", tmp_path / "output", "--set", f"data.path={data}", preexec_fn=on_one_core
+    )
     assert choices(tmp_path / "output") == choices(output)
     original, changed = summary(output)["best"], summary(tmp_path / "output")["best"]
     assert original.pop("test") != changed.pop("test")
@@ -91,45 +97,35 @@ def test_other_test_labels_change_no_choice(undisturbed, ungraded, tmp_path):
         ]
 
 
-def test_an_interrupted_search_stays_on_loopback_and_ends_as_an_undisturbed_one(
+def test_only_weights_that_can_still_matter_are_kept(undisturbed):
+    output = undisturbed[1]
+    complete = [rows(output, label=label, stage="search", status="complete") for label in LABELS]
+    leaders = [max(own, key=lambda row: float(row["ap50"])) for own in complete]
+    assert len(complete[1]) > 1
+    kept = {path.parent.name for path in output.glob("trials/*/peer-0.safetensors")}
+    assert kept == {row["trial"] for row in leaders + rows(output, stage="confirm")}
+
+
+def test_a_search_killed_again_and_again_stays_on_loopback_and_ends_as_an_undisturbed_one(
     undisturbed, tmp_path
 ):
     file, output, _ = undisturbed
-    for trial, interruption in ((2, signal.SIGINT), (6, signal.SIGKILL)):
-        driver = subprocess.Popen(
-            [*COMMAND, file, "--output", tmp_path],
-            stderr=subprocess.PIPE,
-            text=True,
-            # A shell starts background jobs with Ctrl-C ignored.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        )
-        while not (tmp_path / f"confidences/{trial}/epoch-0001.arrow").exists():
-            assert driver.poll() is None
-            time.sleep(0.01)
-        family = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
-        ends = [
-            end
-            for member in family
-            for c in member.net_connections()
-            for end in (c.laddr, c.raddr)
-            if end
-        ]
-        driver.send_signal(interruption)
-        assert ends
-        assert all(ipaddress.ip_address(end.ip.removeprefix("::ffff:")).is_loopback for end in ends)
-        assert driver.wait(60) != 0
-        if interruption == signal.SIGINT:
-            assert "Traceback" not in driver.stderr.read()
-
-    command(file, "--output", tmp_path)
-    assert choices(tmp_path) == choices(output)
-    assert [metrics(row, "test_") for row in rows(tmp_path)] == [
-        metrics(row, "test_") for row in rows(output)
+    search = faults.Search(file, tmp_path, CORE)
+    driver = search.start()
+    search.wait_for("out/confidences/1", driver)
+    sockets = [
+        each for p in [driver, *driver.children(recursive=True)] for each in p.net_connections()
     ]
-    client = MlflowClient(f"sqlite:///{tmp_path}/mlflow.db")
-    runs = client.search_runs([client.get_experiment_by_name("quick").experiment_id])
-    assert sorted((run.info.run_id, run.info.status) for run in runs) == sorted(
-        (row["run_id"], "FINISHED") for row in rows(tmp_path)
-    )
-    for survivor in psutil.wait_procs(family, timeout=0)[1]:  # Ray's agents linger for a minute
-        survivor.kill()
+    family, killed = driver.children(recursive=True), time.time()
+    driver.kill()
+    assert sum(each.status == psutil.CONN_LISTEN for each in sockets) >= 3
+    for end in (end for each in sockets for end in (each.laddr, each.raddr) if end):
+        assert ipaddress.ip_address(end.ip.removeprefix("::ffff:")).is_loopback
+    driver.wait()
+
+    rng = random.Random(0)
+    assert search.kill("out/confidences/6", rng.random() / 2, "Ctrl-C")
+    assert search.kill(faults.STAGES["report"], rng.random() / 4, "SIGTERM") is not None
+    search.finish()
+    faults.check_alike(tmp_path / "out", output)
+    assert faults.survivors(family, killed) == []

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+import torch
+from torchvision.ops import box_iou
 
 from fbod.evaluation.matching import DETECTION
 from fbod.evaluation.metrics import Matches, Truth
@@ -8,9 +10,12 @@ from tests.conftest import near, reference
 METRICS = reference("pacing")["metrics"]
 
 
-def matches_of(frames, frames_per_clip=1000, shift=(0, 0, 0, 0), cut=0.0):
+def matches_of(frames, frames_per_clip=1000, shift=(0, 0, 0, 0), cut=0.0, classes=1):
+    def column(key):
+        return np.array([v for f in frames for v in f.get(key, [0] * len(f["boxes"]))], int)
+
     found = [
-        (n, np.add(d[:4], shift), d[4])
+        (n, np.add(d[:4], shift), d[4], d[5] if len(d) > 5 else 0)
         for n, f in enumerate(frames)
         for d in f["detections"]
         if d[4] > cut
@@ -21,7 +26,10 @@ def matches_of(frames, frames_per_clip=1000, shift=(0, 0, 0, 0), cut=0.0):
         windows % frames_per_clip,
         windows.repeat([len(frame["boxes"]) for frame in frames]),
         np.reshape([box for frame in frames for box in frame["boxes"]], (-1, 4)) + shift,
-        np.array([g for f in frames for g in f.get("difficult", [0] * len(f["boxes"]))], int),
+        column("difficult"),
+        column("classes"),
+        column("ignored") > 0,
+        classes,
     )
     return Matches.of(np.array(found, DETECTION), truth)
 
@@ -162,3 +170,54 @@ def test_the_cut_for_a_recall_is_the_highest_that_reaches_it():
     cut = matches.cut_for_recall(3 / 7)
     assert matches.fdr_and_recall(cut)[0, 1] == pytest.approx(3 / 7)
     assert matches.fdr_and_recall(cut + 1e-4)[0, 1] < 3 / 7
+
+
+def slow_voc_map(frames, classes):
+    """VOC 2007's evaluation, as its development kit describes it."""
+    aps = []
+    for kind in range(classes):
+        boxes = {
+            (n, k): (box, ignored)
+            for n, f in enumerate(frames)
+            for k, (box, own, ignored) in enumerate(
+                zip(f["boxes"], f["classes"], f["ignored"], strict=True)
+            )
+            if own == kind
+        }
+        found = [
+            (d[4], n, d[:4]) for n, f in enumerate(frames) for d in f["detections"] if d[5] == kind
+        ]
+        taken, hits = set(), []
+        for _, n, box in sorted(found, reverse=True):
+            near = {
+                k: box_iou(torch.tensor([box]), torch.tensor([b])).item()
+                for k, (b, _) in boxes.items()
+                if k[0] == n
+            }
+            best = max(near, key=near.get, default=None)
+            if best is None or near[best] <= 0.5:
+                hits.append(False)
+            elif not boxes[best][1]:
+                hits.append(best not in taken)
+                taken.add(best)
+        if wanted := sum(not ignored for _, ignored in boxes.values()):
+            true = np.cumsum(hits)
+            precision, recall = true / np.arange(1, len(hits) + 1), true / wanted
+            aps.append(np.mean([precision[recall >= n / 10].max(initial=0) for n in range(11)]))
+    return np.mean(aps)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_several_classes_and_difficult_boxes_follow_vocs_rules(seed):
+    rng, frames = np.random.default_rng(seed), random_frames(seed)
+    for frame in frames:
+        frame["classes"] = rng.integers(0, 2, len(frame["boxes"])).tolist()
+        frame["ignored"] = (rng.random(len(frame["boxes"])) < 0.3).tolist()
+        frame["detections"] = [
+            [*(d[:4] + rng.normal(0, 0.01, 4)).tolist(), rng.random(), rng.integers(3)]
+            for d in frame["detections"]
+        ]
+    matches = matches_of(frames, frames_per_clip=4, classes=3)
+    assert matches.metrics()["ap50"] == pytest.approx(slow_voc_map(frames, 3))
+    resampled = matches.metric("ap50", "standard", np.array([[1.0, 0, 1]]))
+    assert resampled.item() == pytest.approx(slow_voc_map(frames[:4] + frames[8:], 3))

@@ -96,7 +96,8 @@ def test_detections_match_the_reference(case):
     logits, offsets, _, _ = inputs_of(case)
     prediction = simota.decode(logits.detach(), offsets.detach())
     cells = torch.cat([prediction.boxes, prediction.logits.sigmoid()[..., None]], -1).flatten(1, 2)
-    found = to_detections(cells[:, cells[0, :, 4].argsort(descending=True)], np.zeros(1, int))
+    cells = torch.nn.functional.pad(cells[:, cells[0, :, 4].argsort(descending=True)], (0, 1))
+    found = to_detections(cells, np.zeros(1, int), nms_iou=0.3)
     found = found[found["score"] > 0.3]
     assert np.column_stack([found["corners"], found["score"]]) == near(
         np.array(case["expected"]["detections"])

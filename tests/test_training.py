@@ -3,6 +3,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -75,7 +76,7 @@ def test_fbod_loads_none_of_the_search_stack():
 
 def test_the_papers_network_and_recipe_learn(tiny_frames):
     recipe = fbod.Recipe(batch_size=4)
-    trainer = Trainer(tiny_frames.head(8), fbod.ModelSpec("fbod-net"), recipe, CPU)
+    trainer = Trainer(tiny_frames.part(np.arange(8)), fbod.ModelSpec("fbod-net"), recipe, CPU)
     losses = [epoch.losses[0] for epoch in trainer.run(trainer.prior_stage(6, 0, 0), recipe)]
     assert max(losses[-2:]) < losses[0]
 

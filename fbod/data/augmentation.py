@@ -19,6 +19,18 @@ NOISE_OFFSETS = 2**20
 Encode = Callable[[Tensor], Tensor]
 
 
+class FlipAugmentation(nn.Module):
+    """Left and right change places."""
+
+    zooms = False
+
+    def draw(self, views: Views, rng: np.random.Generator) -> Views:
+        return views.flipped(rng.random((len(views), 2)) < (0.5, 0))
+
+    def forward(self, windows: Tensor, effects: Tensor, encode: Encode) -> Tensor:
+        return encode(windows)
+
+
 class LightAugmentation(nn.Module):
     """Flips, time reversal and a change of exposure. It costs one pass over the input."""
 
@@ -52,8 +64,8 @@ class PaperAugmentation(nn.Module):
 
         # Three independent flips (vertical, horizontal, both) come to two independent ones.
         views = views.flipped(rng.random((count, 2)) < 0.5)
-        noise = sometimes(0.15) * rng.uniform(0, 2.55, (count, 5))
-        offsets = rng.integers(NOISE_OFFSETS, size=(count, 5))
+        noise = sometimes(0.15) * rng.uniform(0, 2.55, views.rows.shape)
+        offsets = rng.integers(NOISE_OFFSETS, size=views.rows.shape)
         gains = 1 + sometimes(0.75) * rng.uniform(-1, 1, (count, 3)) * (0.015, 0.7, 0.4)
         scale, shift, kept = np.ones((count, 1)), np.zeros((count, 2)), views.pictures
         if self.zooms:
@@ -67,7 +79,8 @@ class PaperAugmentation(nn.Module):
         return replace(views, boxes=boxes, pictures=pictures, effects=effects)
 
     def forward(self, windows: Tensor, effects: Tensor, encode: Encode) -> Tensor:
-        sigma, offsets, gains, scale, shift, picture = effects.split([5, 5, 3, 1, 2, 4], dim=1)
+        widths = [windows.shape[1]] * 2 + [3, 1, 2, 4]
+        sigma, offsets, gains, scale, shift, picture = effects.split(widths, dim=1)
         noise = self.noise.unfold(0, windows[0, 0].numel(), 1)[offsets.long()].view(windows.shape)
         frames = torch.addcmul(windows.float(), noise, sigma[..., None, None, None]).clamp(0, 255)
         frames = scale_hsv(frames, gains).flatten(1, 2)
@@ -84,7 +97,13 @@ class PaperAugmentation(nn.Module):
         return encode(torch.where(shown, frames, GREY).view(windows.shape))
 
 
-Augmentation = LightAugmentation | PaperAugmentation
+Augmentation = FlipAugmentation | LightAugmentation | PaperAugmentation
+
+
+def make_augmentation(name: str, view_size: tuple[int, int], whole_frames: bool) -> Augmentation:
+    if name == "paper":
+        return PaperAugmentation(view_size, zooms=whole_frames)
+    return LightAugmentation() if name == "light" else FlipAugmentation()
 
 
 def scale_hsv(frames: Tensor, gains: Tensor) -> Tensor:

@@ -13,11 +13,12 @@ from fbod.data.views import Views
 
 
 class Batch(NamedTuple):
-    windows: Tensor  # (B, 5, 3, H, W) uint8
+    windows: Tensor  # (B, frames, 3, H, W) uint8
     effects: Tensor  # (B, any) for the augmentation
     boxes: Tensor  # (B, M, 4)
     valid: Tensor  # (B, M)
     longest_side: int
+    classes: Tensor  # (B, M)
 
 
 class Slots(NamedTuple):
@@ -40,18 +41,22 @@ def batches(
     else:
         longest_side = (boxes[..., 2:] - boxes[..., :2])[box_ids >= 0].max(initial=1)
 
+    classes = np.zeros_like(box_ids)
+    classes[box_ids >= 0] = frames.labels["class"][box_ids[box_ids >= 0]]
     tensors = (
         _gather_windows(frames.pixels(device), views, device),
         torch.as_tensor(views.effects, dtype=torch.float32).to(device),
         torch.as_tensor(boxes, dtype=torch.float32).to(device),
         torch.as_tensor(box_ids >= 0).to(device),
+        torch.as_tensor(classes).to(device),
         torch.as_tensor(box_ids),
         torch.as_tensor(scorable),
     )
-    for windows, effects, corners, valid, *slots in zip(
+    for windows, effects, corners, valid, kinds, *slots in zip(
         *(t.split(batch_size) for t in tensors), strict=True
     ):
-        yield Batch(windows, effects, corners, valid, math.ceil(longest_side)), Slots(*slots)
+        batch = Batch(windows, effects, corners, valid, math.ceil(longest_side), kinds)
+        yield batch, Slots(*slots)
 
 
 def _gather_windows(pixels: Tensor, views: Views, device: torch.device) -> Tensor:

@@ -3,9 +3,11 @@
 import hashlib
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from fbod.errors import InputError
 from fbod.storage import digest, read_json, write_json
 
 
@@ -20,10 +22,10 @@ def remembered(function: Callable[..., Any], files: Sequence[Path]) -> Any:
     # Copying tools restore the modification time, but nothing restores the change time.
     signature = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
     path = cache_folder() / "facts" / f"{digest(function.__name__, signature)}.json"
-    if path.exists():
+    with suppress(InputError):
         return read_json(path)["value"]
     value = function(*files)
-    write_json(path, {"value": value})
+    write_json(path, {"value": value}, durable=False)
     return value
 
 

@@ -4,17 +4,19 @@ import os
 import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from fbod.data.cache import cache_folder, content_key
 from fbod.data.clip import Clip
+from fbod.data.footage import is_still
 from fbod.data.letterbox import Letterbox
 from fbod.errors import InputError
-from fbod.storage import FORMAT_VERSION, digest, published
+from fbod.storage import FORMAT_VERSION, digest, published, remove_drafts
 
 WINDOW = np.arange(-2, 3)  # a window's frames, relative to the labelled one
 
@@ -25,23 +27,39 @@ def frames_needed(clip: Clip) -> np.ndarray:
     return np.array([number for number in numbers if clip.footage.has(number)], dtype=np.int64)
 
 
+def black_rows(clip: Clip) -> int:
+    return int(not is_still(clip.footage))
+
+
 def cached_frames(clips: Sequence[Clip], size: tuple[int, int]) -> tuple[Path, np.ndarray]:
     """Return a file of (rows, 3, height, width) RGB, and each clip's first row and the total.
 
-    A clip's first row is a black frame, and its `frames_needed` follow.
+    A clip's first row is a black frame, and its `frames_needed` follow. A still has only itself.
     """
     needed = [frames_needed(clip) for clip in clips]
-    starts = np.cumsum([0, *(1 + len(frames) for frames in needed)])
-    contents = [content_key(clip.footage.files) for clip in clips]
+    starts = np.cumsum([0, *(black_rows(c) + len(f) for c, f in zip(clips, needed, strict=True))])
+    contents = [(content_key(clip.footage.files), clip.footage.size) for clip in clips]
     name = digest(FORMAT_VERSION, size, contents, [frames.tolist() for frames in needed])
     path = cache_folder() / "frames" / f"{name}.rgb"
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
-            for abandoned in path.parent.glob(f".{path.name}.*.part"):
-                abandoned.unlink()
+            remove_drafts(path.parent, path.name)
             _decode(clips, needed, starts, size, path)
     return path, starts
+
+
+def cache_files() -> list[Path]:
+    folder = cache_folder() / "frames"
+    return [*folder.glob("*.rgb"), *folder.glob(".*.rgb.*.part")]
+
+
+def clear_frame_cache() -> None:
+    """A search that is running keeps the frames that it has open, and decodes others again."""
+    for path in cache_files():
+        name = path.name.lstrip(".").partition(".")[0]
+        with suppress(Timeout), FileLock(path.with_name(f"{name}.lock"), blocking=False):
+            path.unlink(missing_ok=True)
 
 
 def _decode(
@@ -56,15 +74,16 @@ def _decode(
     if total > free:
         raise InputError(
             f"{path.parent}: the decoded frames need {total / 1e9:.1f} GB, and {free / 1e9:.1f} GB "
-            "are free. Lower data.size, raise data.frame_step, or set FBOD_SEARCH_CACHE."
+            "are free. Lower data.size, raise data.frame_step, set FBOD_SEARCH_CACHE, or run "
+            "`fbod-search cache --clear`."
         )
 
     def decode_clip(clip: Clip, frames: np.ndarray, start: int) -> None:
         letterbox = Letterbox(clip.footage.size, size)
-        black = np.zeros((*clip.footage.size[::-1], 3), np.uint8)
+        black = np.zeros((black_rows(clip), *clip.footage.size[::-1], 3), np.uint8)
         with draft.open("r+b") as file:
             file.seek(start * row_bytes)
-            for image in chain([black], clip.footage.read(frames.tolist())):
+            for image in chain(black, clip.footage.read(frames.tolist())):
                 file.write(letterbox.planes(image).data)
 
     with published(path) as draft, ThreadPoolExecutor(os.cpu_count()) as pool:

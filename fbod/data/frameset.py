@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor
 
 from fbod.data.clip import Clip
-from fbod.data.frame_cache import WINDOW, cached_frames, frames_needed
+from fbod.data.frame_cache import WINDOW, black_rows, cached_frames, frames_needed
 from fbod.data.letterbox import SIZE_MULTIPLE, Letterbox
 from fbod.errors import InputError
 
@@ -22,44 +23,66 @@ UPLOAD_BYTES = 2**26
 CLUTTER_FRAMES, CLUTTER_GRID = 6, (24, 24)
 
 
+class Sight(NamedTuple):
+    """The frames that a detector sees at once."""
+
+    reach: int  # neighbours on each side of the middle one: 2, or 0
+    repeat_edges: bool  # beyond a clip's ends it sees the middle frame again, else black
+
+
 class FrameSet:
     """A window is a labelled frame with two neighbours on each side.
 
-    Windows and boxes are numbered through all clips. A box's number is its `box_id`.
+    Windows and boxes are numbered through all clips.
     """
 
-    def __init__(self, clips: Sequence[Clip], size: tuple[int, int]) -> None:
+    def __init__(self, clips: Sequence[Clip], size: tuple[int, int], classes: int = 1) -> None:
         if size[0] % SIZE_MULTIPLE or size[1] % SIZE_MULTIPLE:
             raise InputError(f"The size {size} must be in multiples of {SIZE_MULTIPLE}.")
-        self.clips, self.size = list(clips), size
+        self.size, self.classes = size, classes
+        self.clip_names = [clip.name for clip in clips]
+        self.clip_rates = np.array([clip.footage.rate for clip in clips])
         self.letterboxes = [Letterbox(clip.footage.size, size) for clip in clips]
         self.pictures = np.array([fit.picture for fit in self.letterboxes])
         self.path, self._clip_rows = cached_frames(clips, size)
+        # Read-only: Linux refuses a writable private map of a file that is larger than its RAM.
+        with self.path.open("rb") as file:
+            self.memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         self._placed: dict[torch.device, Tensor] = {}
 
         self.window_clips = np.repeat(np.arange(len(clips)), [len(c.frames) for c in clips])
         self.window_frames = np.concatenate([clip.frames for clip in clips])
-        self.labels = np.concatenate([clip.boxes for clip in clips])  # in source pixels
-        self.grades = torch.as_tensor(self.labels["grade"].astype(int))
+        self._rows = np.concatenate(list(map(_rows_of_windows, clips, self._clip_rows)))
         pairs = zip(self.letterboxes, clips, strict=True)
-        self.boxes = np.concatenate([fit.to_input(clip.boxes["corners"]) for fit, clip in pairs])
-        self.box_counts = np.concatenate([_boxes_per_frame(clip) for clip in clips])
-        self.first_boxes = self.box_counts.cumsum() - self.box_counts
-        self.box_windows = np.repeat(np.arange(len(self)), self.box_counts)
-        self.most_boxes = max(1, int(self.box_counts.max()))
-        self.longest_side = float((self.boxes[:, 2:] - self.boxes[:, :2]).max(initial=1))
+        boxes = np.concatenate([fit.to_input(clip.boxes["corners"]) for fit, clip in pairs])
+        labels = np.concatenate([clip.boxes for clip in clips])
+        counts = np.concatenate([_boxes_per_frame(clip) for clip in clips])
+        self._hold(labels, boxes, np.arange(len(boxes)), counts)
 
     def __len__(self) -> int:
         return len(self.window_frames)
 
-    def head(self, windows: int) -> "FrameSet":
-        """Return the first `windows`, over the same pixels."""
-        part, boxes = copy.copy(self), int(self.box_counts[:windows].sum())
-        for name in ("window_clips", "window_frames", "box_counts", "first_boxes"):
-            setattr(part, name, getattr(self, name)[:windows])
-        for name in ("labels", "grades", "boxes", "box_windows"):
-            setattr(part, name, getattr(self, name)[:boxes])
+    def part(self, windows: np.ndarray, labelled: bool = True) -> "FrameSet":
+        """Return the rising `windows`, over the same pixels. It holds no label of any other."""
+        part = copy.copy(self)
+        part.window_clips, part.window_frames, part._rows = (
+            values[windows] for values in (self.window_clips, self.window_frames, self._rows)
+        )
+        kept = np.isin(self.box_windows, windows) & labelled
+        counts = self.box_counts[windows] * labelled
+        part._hold(self.labels[kept], self.boxes[kept], self.box_numbers[kept], counts)
         return part
+
+    def _hold(
+        self, labels: np.ndarray, boxes: np.ndarray, numbers: np.ndarray, counts: np.ndarray
+    ) -> None:
+        self.labels, self.boxes = labels, boxes  # in source pixels, and in input pixels
+        self.box_numbers = numbers  # among the boxes of the whole set
+        self.grades = torch.as_tensor(labels["grade"].astype(int))
+        self.box_counts, self.first_boxes = counts, counts.cumsum() - counts
+        self.box_windows = np.repeat(np.arange(len(self)), counts)
+        self.most_boxes = int(counts.max(initial=1))
+        self.longest_side = float((boxes[:, 2:] - boxes[:, :2]).max(initial=1))
 
     def box_ids(self, windows: np.ndarray) -> np.ndarray:
         """Return the (windows, slots) boxes of `windows`, padded with -1."""
@@ -67,11 +90,11 @@ class FrameSet:
         slots = np.arange(max(1, counts.max()))
         return np.where(slots < counts, self.first_boxes[windows, None] + slots, -1)
 
-    def rows(self, windows: np.ndarray, repeat_edges: bool) -> np.ndarray:
-        """Return the (windows, 5) rows of `pixels`. Beyond a clip: black, or the middle frame."""
+    def rows(self, windows: np.ndarray, sight: Sight) -> np.ndarray:
+        """Return the (windows, frames) rows of `pixels`."""
         rows = self._rows[windows]
-        fill = rows[:, 2] if repeat_edges else self._clip_rows[self.window_clips[windows]]
-        return np.where(rows < 0, fill[:, None], rows)
+        fill = rows[:, 2] if sight.repeat_edges else self._clip_rows[self.window_clips[windows]]
+        return np.where(rows < 0, fill[:, None], rows)[:, 2 - sight.reach : 3 + sight.reach]
 
     def pixels(self, device: torch.device) -> Tensor:
         """Return all (rows, 3, height, width) frames: on `device` if they fit, else mapped."""
@@ -91,27 +114,18 @@ class FrameSet:
         for (x1, y1, x2, y2), (black, end) in zip(
             self.pictures, pairwise(self._clip_rows), strict=True
         ):
-            rows = np.linspace(black + 1, end - 1, CLUTTER_FRAMES).astype(int)
+            rows = np.linspace(min(black + 1, end - 1), end - 1, CLUTTER_FRAMES).astype(int)
             green = pixels[rows, 1, y1:y2, x1:x2].astype(np.int16)
             edges = np.abs(np.diff(green, axis=1)[:, :, 1:]) + np.abs(np.diff(green, axis=2)[:, 1:])
             maps.append(cv2.resize(edges.mean(0), CLUTTER_GRID, interpolation=cv2.INTER_AREA))
         return np.stack(maps)
 
-    @cached_property
-    def memory(self) -> mmap.mmap:
-        # Read-only: Linux refuses a writable private map of a file that is larger than its RAM.
-        with self.path.open("rb") as file:
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
-    @cached_property
-    def _rows(self) -> np.ndarray:
-        parts = []
-        for clip, start in zip(self.clips, self._clip_rows, strict=False):
-            needed, wanted = frames_needed(clip), clip.frames[:, None] + WINDOW
-            parts.append(
-                np.where(np.isin(wanted, needed), start + 1 + needed.searchsorted(wanted), -1)
-            )
-        return np.concatenate(parts)
+def _rows_of_windows(clip: Clip, start: int) -> np.ndarray:
+    """Return (windows, 5) rows of the cache, or -1 beyond the clip."""
+    needed, wanted = frames_needed(clip), clip.frames[:, None] + WINDOW
+    rows = start + black_rows(clip) + needed.searchsorted(wanted)
+    return np.where(np.isin(wanted, needed), rows, -1)
 
 
 def _boxes_per_frame(clip: Clip) -> np.ndarray:

@@ -3,26 +3,33 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import cv2
 import numpy as np
+from annotated_types import Interval, MultipleOf
 
 from fbod.data.clip import Clip
 
 GREY = 128
 SIZE_MULTIPLE = 32
-DEFAULT_LONGEST_SIDE = 672
+DEFAULT_LONGEST_SIDE = 672  # the paper's
+
+Side = Annotated[int, Interval(ge=SIZE_MULTIPLE, le=8192), MultipleOf(SIZE_MULTIPLE)]
 
 
 @dataclass(frozen=True)
 class Letterbox:
     source: tuple[int, int]  # width, height
     target: tuple[int, int]
+    scaled: bool = True  # else the frame is only padded
 
     @property
     def inner(self) -> tuple[int, int]:
         """The size of the picture between the grey bars."""
         (width, height), (room_x, room_y) = self.source, self.target
+        if not self.scaled:
+            return self.source
         # Whole numbers only: in floats, 720 * (672 / 1280) may floor to 377.
         if room_x * height <= room_y * width:
             return room_x, max(1, height * room_x // width)
@@ -60,10 +67,10 @@ class Letterbox:
         return np.tile(np.divide(self.inner, self.source), 2)
 
 
-def default_size(clips: Sequence[Clip]) -> tuple[int, int]:
-    """Return the commonest frame size, shrunk to the paper's scale if it is larger."""
+def default_size(clips: Sequence[Clip], limit: int = DEFAULT_LONGEST_SIDE) -> tuple[int, int]:
+    """Return the commonest frame size, shrunk to `limit` if it is longer."""
     source = Counter(clip.footage.size for clip in clips).most_common(1)[0][0]
-    longest = min(max(source), DEFAULT_LONGEST_SIDE)
+    longest = min(max(source), limit)
     width, height = (
         -(-side // SIZE_MULTIPLE) * SIZE_MULTIPLE
         for side in Letterbox(source, (longest, longest)).inner

@@ -13,7 +13,7 @@ from filelock import FileLock
 from fbod.data.cache import cache_folder
 from fbod.data.scenes import Scene
 from fbod.seeds import derive_seed
-from fbod.storage import digest, published
+from fbod.storage import digest, published, remove_drafts
 from strategies import Share
 
 GENERATOR_VERSION = 1  # part of the folder's name: raise it when the footage changes
@@ -40,6 +40,7 @@ class Synthetic:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
             if not path.exists():
+                remove_drafts(path.parent, path.name)
                 with published(path) as draft:
                     self.write(draft)
         return path

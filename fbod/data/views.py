@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fbod.data.frameset import FrameSet
+from fbod.data.frameset import FrameSet, Sight
 
 BACKGROUND_SHARE = 0.4  # of training crops; the others each show a box
 
@@ -15,7 +15,7 @@ BACKGROUND_SHARE = 0.4  # of training crops; the others each show a box
 @dataclass(frozen=True)
 class Views:
     size: tuple[int, int]  # width and height of every view
-    rows: np.ndarray  # (n, 5) in the frame cache
+    rows: np.ndarray  # (n, frames) in the frame cache
     origins: np.ndarray  # (n, 2) x and y of the top left corner
     flips: np.ndarray  # (n, 2) whether x and y are mirrored
     pictures: np.ndarray  # (n, 4) corners of the footage between the grey bars, in the view
@@ -58,13 +58,13 @@ class Views:
         return ((centres >= 0) & (centres <= self.size)).all(-1) & (self.box_ids >= 0)
 
 
-def whole_frames(frames: FrameSet, windows: np.ndarray, repeat_edges: bool) -> Views:
+def whole_frames(frames: FrameSet, windows: np.ndarray, sight: Sight) -> Views:
     box_ids = frames.box_ids(windows)
     boxes = np.zeros((*box_ids.shape, 4), np.float32)
     boxes[box_ids >= 0] = frames.boxes[box_ids[box_ids >= 0]]
     return Views(
         frames.size,
-        frames.rows(windows, repeat_edges),
+        frames.rows(windows, sight),
         origins=np.zeros((len(windows), 2), int),
         flips=np.zeros((len(windows), 2), bool),
         pictures=frames.pictures[frames.window_clips[windows]],
@@ -74,17 +74,17 @@ def whole_frames(frames: FrameSet, windows: np.ndarray, repeat_edges: bool) -> V
     )
 
 
-def crops_around(frames: FrameSet, box_ids: np.ndarray, crop: int, repeat_edges: bool) -> Views:
+def crops_around(frames: FrameSet, box_ids: np.ndarray, crop: int, sight: Sight) -> Views:
     """Return a crop centred on each box, on the grid of cells that the whole frame has."""
-    views = whole_frames(frames, frames.box_windows[box_ids], repeat_edges)
+    views = whole_frames(frames, frames.box_windows[box_ids], sight)
     return views.cropped(crop, np.round((_centres(frames.boxes[box_ids]) - crop / 2) / 16) * 16)
 
 
 def random_crops(
-    frames: FrameSet, windows: np.ndarray, crop: int, repeat_edges: bool, rng: np.random.Generator
+    frames: FrameSet, windows: np.ndarray, crop: int, sight: Sight, rng: np.random.Generator
 ) -> Views:
     """Return a crop of each window: most show one of its boxes, the others its background."""
-    views, count = whole_frames(frames, windows, repeat_edges), len(windows)
+    views, count = whole_frames(frames, windows, sight), len(windows)
     boxes = frames.box_counts[windows]
     at_box = _centres(views.boxes[np.arange(count), (rng.random(count) * boxes).astype(int)])
     background = (rng.random(count) < BACKGROUND_SHARE) | (boxes == 0)

@@ -14,8 +14,8 @@ from fbod.evaluation.matching import DETECTION
 from fbod.runner import Runner, collect, in_full_batches
 
 MIN_SCORE = 0.01
-NMS_IOU = 0.3
 MAX_DETECTIONS = 300  # per frame
+CLASS_SPACING = 1e6  # pixels, by which NMS sees each class apart from the others
 BATCHES_PER_COLLECTION = 32
 
 
@@ -27,34 +27,44 @@ def detect(peers: Sequence[Runner], frames: FrameSet, windows: np.ndarray) -> li
     while group := list(islice(parts, BATCHES_PER_COLLECTION)):
         results = []
         for part, _ in group:
-            views = whole_frames(frames, part, first.detector.repeat_edges)
+            views = whole_frames(frames, part, first.detector.sight)
             ((batch, _),) = batches(frames, views, len(views), first.device)
-            results.append([peer.candidates(batch) for peer in peers])
+            results.append([peer.candidates(batch.windows) for peer in peers])
         for (part, new), result in zip(group, results, strict=True):
             for records, candidates in zip(found, collect(peers, result), strict=True):
-                records.append(to_detections(candidates[:new], part[:new]))
+                records.append(to_detections(candidates[:new], part[:new], first.detector.nms_iou))
     return [_in_source_pixels(np.concatenate(records), frames) for records in found]
 
 
-def to_detections(candidates: Tensor, windows: np.ndarray) -> np.ndarray:
-    """Apply the score cut and NMS to (B, K, 5) candidates that are sorted by falling score."""
+def survivors(candidates: Tensor, nms_iou: float, min_score: float = MIN_SCORE) -> Tensor:
+    """Mark the (B, K) `Detector.candidates` that pass the score cut and NMS within their class."""
     from torchvision.ops import nms  # a second to import, which checking a file need not pay
 
-    keep = (candidates[..., 4] > MIN_SCORE) & candidates.isfinite().all(-1)
+    keep = (candidates[..., 4] > min_score) & candidates.isfinite().all(-1)
     for image in torch.nonzero(keep.sum(1) > 1).flatten().tolist():
         (slots,) = keep[image].nonzero(as_tuple=True)
-        chosen = candidates[image, slots]
+        chosen = candidates[image, slots].double()
+        apart = chosen[:, :4] + chosen[:, 5:6] * CLASS_SPACING
         keep[image] = False
-        keep[image, slots[nms(chosen[:, :4], chosen[:, 4], NMS_IOU)[:MAX_DETECTIONS]]] = True
+        keep[image, slots[nms(apart, chosen[:, 4], nms_iou)[:MAX_DETECTIONS]]] = True
+    return keep
+
+
+def to_detections(
+    candidates: Tensor, windows: np.ndarray, nms_iou: float, min_score: float = MIN_SCORE
+) -> np.ndarray:
+    keep = survivors(candidates, nms_iou, min_score)
     kept = candidates[keep].numpy()
     records = np.empty(len(kept), DETECTION)
     records["window"] = windows.repeat(keep.sum(1).numpy())
-    records["corners"], records["score"] = kept[:, :4], kept[:, 4]
+    records["corners"], records["score"], records["class"] = kept[:, :4], kept[:, 4], kept[:, 5]
     return records
 
 
 def _in_source_pixels(records: np.ndarray, frames: FrameSet) -> np.ndarray:
-    bounds = frames.window_clips[records["window"]].searchsorted(np.arange(1, len(frames.clips)))
+    bounds = frames.window_clips[records["window"]].searchsorted(
+        np.arange(1, len(frames.letterboxes))
+    )
     for letterbox, part in zip(frames.letterboxes, np.split(records, bounds), strict=True):
         part["corners"] = letterbox.to_source(part["corners"]).clip(0, letterbox.source * 2)
     return records

@@ -29,4 +29,7 @@ def truth_of(frames: FrameSet, windows: np.ndarray) -> Truth:
         frames.box_windows[searched],
         labels["corners"],
         labels["grade"],
+        labels["class"],
+        labels["ignored"],
+        frames.classes,
     )

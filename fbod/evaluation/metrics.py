@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,9 +23,10 @@ MATCH = np.dtype(
         ("frame", "i4"),
         ("corners", "f4", 4),
         ("score", "f4"),
+        ("class", "i2"),
         ("true_voc", "?"),  # at IoU above 0.5
         ("found_grade", "i1"),  # of the box that it finds at IoU above 0.2, or -1
-        ("true_coco", "i2"),  # a bit for each of COCO's thresholds; -1 past 100 in a frame
+        ("true_coco", "i2"),  # a bit for each of COCO's thresholds; -1 past its limit
     ]
 )
 
@@ -38,6 +40,9 @@ class Truth:
     box_windows: np.ndarray  # sorted
     corners: np.ndarray
     grades: np.ndarray
+    classes: np.ndarray
+    ignored: np.ndarray
+    class_count: int = 1
 
 
 @dataclass(frozen=True)
@@ -48,25 +53,41 @@ class Matches:
     """
 
     records: np.ndarray  # of dtype MATCH
-    boxes: np.ndarray  # (clips, 4) how many there are of each grade
+    boxes: np.ndarray  # (clips, classes, 4) how many there are of each grade
 
     @classmethod
     def of(cls, found: np.ndarray, truth: Truth) -> "Matches":
-        found = found[np.lexsort((-found["score"], found["window"]))]
-        pairs = matching.overlapping_pairs(found, truth.box_windows, truth.corners)
+        box_groups = truth.box_windows * truth.class_count + truth.classes
+        boxes = box_groups.argsort(kind="stable")
+
+        def pair_up(found: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            groups = found["window"].astype(int) * truth.class_count + found["class"]
+            corners = truth.corners[boxes]
+            return matching.overlapping_pairs(found, groups, box_groups[boxes], corners), groups
+
+        found = found[np.lexsort((-found["score"], found["class"], found["window"]))]
+        if (ignored := truth.ignored[boxes]).any():
+            found = found[~matching.on_ignored(pair_up(found, boxes)[0], len(found), ignored)]
+            boxes = boxes[~ignored]
+        pairs, groups = pair_up(found, boxes)
         records = np.empty(len(found), MATCH)
         records["clip"] = truth.window_clips[found["window"]]
         records["frame"] = truth.window_frames[found["window"]]
-        records["corners"], records["score"] = found["corners"], found["score"]
+        for name in ("corners", "score", "class"):
+            records[name] = found[name]
         records["true_voc"] = matching.match_voc(pairs, len(found), matching.VOC_IOU) >= 0
         loose = matching.match_voc(pairs, len(found), matching.LOOSE_IOU)
-        records["found_grade"] = np.append(truth.grades, -1)[loose]
-        bits = matching.match_coco(pairs, found["window"]) @ (1 << np.arange(10))
-        counted = matching.rank_in_runs(found["window"]) < matching.COCO_DETECTIONS
+        records["found_grade"] = np.append(truth.grades[boxes], -1)[loose]
+        bits = matching.match_coco(pairs, groups) @ (1 << np.arange(10))
+        counted = matching.rank_in_runs(groups) < matching.COCO_DETECTIONS
         records["true_coco"] = np.where(counted, bits, -1)
-        boxes = np.zeros((truth.window_clips.max() + 1, 4), int)
-        np.add.at(boxes, (truth.window_clips[truth.box_windows], truth.grades), 1)
-        return cls(records[np.argsort(-records["score"], kind="stable")], boxes)
+        counts = np.zeros((truth.window_clips.max() + 1, truth.class_count, 4), int)
+        clips = truth.window_clips[truth.box_windows]
+        np.add.at(counts, (clips[boxes], truth.classes[boxes], truth.grades[boxes]), 1)
+        return cls(records[np.argsort(-records["score"], kind="stable")], counts)
+
+    def of_class(self, number: int) -> "Matches":
+        return Matches(self.records[self.records["class"] == number], self.boxes[:, [number]])
 
     def metrics(self, protocol: Protocol = "standard") -> dict[str, float]:
         return {name: self.metric(name, protocol).item() for name in METRICS}
@@ -77,6 +98,8 @@ class Matches:
         """Return a value for each row of `repeats`."""
         if name in ("fdr", "recall"):
             return self.fdr_and_recall(CONFIDENT, repeats)[:, int(name == "recall")]
+        if self.boxes.shape[1] > 1:
+            return self._mean_over_classes(lambda one: one.metric(name, protocol, repeats), repeats)
         records = self._above(CONFIDENT if protocol == "authors" else 0)
         if name == "ap50" and protocol == "standard":
             return self._precision_at(VOC_RECALLS, records, records["true_voc"], repeats).mean(1)
@@ -103,12 +126,23 @@ class Matches:
         needed = math.ceil(recall * self.boxes.sum() - 1e-9)
         return float(np.nextafter(scores[needed - 1], np.float32(0))) if needed else 1.0
 
-    def recall_by_grade(self) -> dict[int, float]:
-        found, totals = self._above(CONFIDENT)["found_grade"], self.boxes.sum(0)
+    def best_cut(self) -> float:
+        """Return the cut with the highest F1 at IoU above 0.2: halfway to the next score down."""
+        scores, true = self.records["score"], (self.records["found_grade"] >= 0).cumsum()
+        if not true.any():
+            return CONFIDENT
+        lower = np.append(scores[1:], scores[-1] * 0.99)
+        f1 = true / (np.arange(1, len(true) + 1) + self.boxes.sum()) * (lower < scores)
+        return float(scores[f1.argmax()] + lower[f1.argmax()]) / 2
+
+    def recall_by_grade(self, cut: float = CONFIDENT) -> dict[int, float]:
+        found, totals = self._above(cut)["found_grade"], self.boxes.sum((0, 1))
         return {grade: float((found == grade).sum() / n) for grade, n in enumerate(totals) if n}
 
     def precision_at(self, recalls: np.ndarray) -> np.ndarray:
         """The precision-recall curve under VOC's rule."""
+        if self.boxes.shape[1] > 1:
+            return self._mean_over_classes(lambda one: one.precision_at(recalls), None)
         return self._precision_at(recalls, self.records, self.records["true_voc"], None)[0]
 
     def table(self) -> pa.Table:
@@ -122,13 +156,26 @@ class Matches:
 
     @classmethod
     def from_table(cls, table: pa.Table) -> "Matches":
-        records = np.empty(len(table), MATCH)
-        for name in MATCH.names or ():
+        records = np.zeros(len(table), MATCH)
+        boxes = np.array(json.loads(table.schema.metadata[b"boxes"]))
+        for name in set(MATCH.names or ()) & {
+            "corners",
+            *table.column_names,
+        }:  # format 1 has no classes
             keys = ("x1", "y1", "x2", "y2") if name == "corners" else (name,)
             records[name] = np.column_stack([table[key] for key in keys]).reshape(
                 records[name].shape
             )
-        return cls(records, np.array(json.loads(table.schema.metadata[b"boxes"])))
+        return cls(records, boxes.reshape(len(boxes), -1, 4))
+
+    def _mean_over_classes(
+        self, figure: Callable[["Matches"], np.ndarray], repeats: np.ndarray | None
+    ) -> np.ndarray:
+        """A class counts only where the clips hold a box of it."""
+        boxes = self.boxes.sum(2)
+        present = (boxes.sum(0)[None] if repeats is None else repeats @ boxes).T > 0
+        figures = np.array([figure(self.of_class(number)) for number in range(len(present))])
+        return (figures * present).sum(0) / present.sum(0).clip(min=1)
 
     def _above(self, cut: float) -> np.ndarray:
         return self.records[: np.count_nonzero(self.records["score"] > cut)]
@@ -139,9 +186,12 @@ class Matches:
         """Return, for each row of `repeats`, the records in each of `width` bins, and the boxes."""
         if repeats is None:
             return np.bincount(bins, minlength=width)[None], self.boxes.sum()[None]
-        cells = records["clip"].astype(int) * width + bins
-        by_clip = np.bincount(cells, minlength=len(self.boxes) * width).reshape(-1, width)
-        return repeats @ by_clip.astype(float), repeats @ self.boxes.sum(1)
+        from scipy.sparse import csr_array  # with stills there are thousands of clips
+
+        cells = np.ones(len(bins)), (records["clip"], bins)
+        return repeats @ csr_array(cells, (len(self.boxes), width)), repeats @ self.boxes.sum(
+            (1, 2)
+        )
 
     def _precision_at(
         self, recalls: np.ndarray, records: np.ndarray, hits: np.ndarray, repeats: np.ndarray | None

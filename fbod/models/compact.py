@@ -3,10 +3,12 @@
 from dataclasses import replace
 from typing import Annotated, Any
 
+import torch
 from annotated_types import Interval
 from torch import Tensor, nn
 from torch.nn.functional import conv2d
 
+from fbod.models.detector import START_LOGIT, Prediction
 from fbod.models.heat_map import HeatMapDetector
 from fbod.models.layers import doubled
 from fbod.models.registry import register_model
@@ -24,7 +26,7 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         conv, norm = self.conv, self.norm
-        if self.training or x.is_cuda:
+        if self.training or x.is_cuda or torch.compiler.is_exporting():
             return norm(conv(x)).relu_()
         # A CPU's convolution adds a bias for free, so folding BatchNorm in saves a pass.
         statistics: Any = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
@@ -50,14 +52,29 @@ class CompactNet(HeatMapDetector):
         nn.init.normal_(self.head.weight, std=0.01)
         self.head.bias = nn.Parameter(self.head.weight.new_zeros(5))
 
-    def maps(self, inputs: Tensor) -> Tensor:
-        levels = [self.stem(inputs)]
+    def fit_heads(self, classes: int, classifiers: int) -> None:
+        # Twins take over from the head's first channel. Linear ones could hardly disagree.
+        width = self.head.in_channels
+        self.twins = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(width, width, 1), nn.ReLU(), nn.Conv2d(width, 1, 1))
+            for _ in range(classifiers * (classifiers > 1))
+        )
+
+    def classifier_modules(self) -> list[nn.Module]:
+        return list(self.twins)
+
+    def forward(self, inputs: Tensor) -> Prediction:
+        levels = [self.stem(inputs.contiguous(memory_format=torch.channels_last))]
         for down in self.down:
             levels.append(down(levels[-1]))
-        x = levels.pop()
+        x = deepest = levels.pop()
         for narrow, fuse in zip(self.narrow, self.fuse, strict=True):
             x = fuse(levels.pop() + doubled(narrow(x)))
-        return self.head(x)
+        prediction = self.decode(self.head(x))._replace(deepest=deepest, hidden=(x,))
+        if not self.twins:
+            return prediction
+        first, second = (twin(x)[:, 0].float() + START_LOGIT for twin in self.twins)
+        return prediction._replace(logits=first, twin_logits=second)
 
 
 @register_model("fbod-small")

@@ -37,6 +37,10 @@ def bottleneck(inputs: int, narrow: int, layers: int) -> nn.Sequential:
     return nn.Sequential(*blocks)
 
 
+def confidence_head() -> nn.Sequential:
+    return nn.Sequential(leaky(32, 32, 3), nn.Conv2d(32, 1, 1))
+
+
 class AlignedBlock(nn.Module):
     """A leaky 3×3 block on maps padded to `ALIGNED` channels, which adds no parameters."""
 
@@ -140,16 +144,22 @@ class FbodNet(Detector):
         self.co_attention, self.backbone = CoAttention(), Backbone()
         self.spp_block = PyramidPooling()
         self.decoder = nn.ModuleList(map(Up, (512, 256, 128, 64)))
-        self.confidence_head = nn.Sequential(leaky(32, 32, 3), nn.Conv2d(32, 1, 1))
+        self.confidence_head = confidence_head()
         self.box_head = nn.Sequential(leaky(32, 32, 3), box_layer := nn.Conv2d(32, 4, 1))
-        for module in self.modules():
-            if isinstance(module, nn.Conv2d) and init == "paper":
-                nn.init.normal_(module.weight, std=0.1)
-            elif isinstance(module, nn.Conv2d):
-                nn.init.kaiming_normal_(module.weight, mode="fan_out")
+        self.twin_head: nn.Module | None = None
+        self._init = init
+        self._initialise(self)
         # Start from a sensible box: an object that no predicted box overlaps gets no gradient.
         nn.init.normal_(box_layer.weight, std=0.001)
         box_layer.bias = nn.Parameter(torch.tensor([-0.1, -0.1, 0.1, 0.1]))
+
+    def fit_heads(self, classes: int, classifiers: int) -> None:
+        if classifiers > 1:
+            self.twin_head = confidence_head()
+            self._initialise(self.twin_head)
+
+    def classifier_modules(self) -> list[nn.Module]:
+        return [self.confidence_head, *filter(None, [self.twin_head])]
 
     def encode(self, windows: Tensor) -> Tensor:
         return functional.pad(windows.flatten(1, 2), (0, 0, 0, 0, 0, 1)) / 255
@@ -158,13 +168,24 @@ class FbodNet(Detector):
         maps = self.backbone(
             self.co_attention(inputs.contiguous(memory_format=torch.channels_last))
         )
-        x = self.spp_block(maps.pop())
+        deepest = maps.pop()
+        x = self.spp_block(deepest)
         for up in self.decoder:
             x = up(x, maps.pop())
-        return simota.decode(self.confidence_head(x)[:, 0], self.box_head(x))
+        hidden = self.confidence_head[0](x)
+        prediction = simota.decode(self.confidence_head[1](hidden)[:, 0], self.box_head(x))
+        twin = self.twin_head(x)[:, 0].float() if self.twin_head else None
+        return prediction._replace(twin_logits=twin, deepest=deepest, hidden=(hidden,))
 
     def loss(self, prediction: Prediction, targets: Targets, weights: Tensor) -> Tensor:
         return simota.loss(prediction, targets, weights)
 
     def score(self, prediction: Prediction, targets: Targets) -> tuple[Tensor, Tensor]:
         return simota.score(prediction, targets)
+
+    def _initialise(self, part: nn.Module) -> None:
+        for module in part.modules():
+            if isinstance(module, nn.Conv2d) and self._init == "paper":
+                nn.init.normal_(module.weight, std=0.1)
+            elif isinstance(module, nn.Conv2d):
+                nn.init.kaiming_normal_(module.weight, mode="fan_out")

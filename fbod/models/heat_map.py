@@ -1,12 +1,10 @@
 """Detectors that mark the centres of objects on a heat map: their input, loss and scores."""
 
-import math
-
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, max_pool2d
 
-from fbod.models.detector import Detector, Prediction, Targets
+from fbod.models.detector import START_LOGIT, Detector, Prediction, Targets
 from fbod.models.geometry import (
     Patches,
     box_scores,
@@ -21,7 +19,6 @@ from fbod.recipe import Recipe
 
 MOTION_GAIN = 8
 START_SIZE = 16  # pixels; a box that overlaps nothing gets no gradient from IoU
-START_PROBABILITY = 0.01
 # The paper's thresholds expect clear objects to pass 0.8. Under a focal or an unweighted loss few
 # do, so pacing by confidence admits almost nothing and the detector unlearns them all.
 POSITIVE_GAIN, BOX_GAIN = 4, 8
@@ -60,10 +57,11 @@ class HeatMapDetector(Detector):
         return planes.mul_(MOTION_GAIN / 255)
 
     def forward(self, inputs: Tensor) -> Prediction:
-        maps = (
-            self.maps(inputs.contiguous(memory_format=torch.channels_last)).float().movedim(1, -1)
-        )
-        logits = maps[..., 0] + math.log(START_PROBABILITY / (1 - START_PROBABILITY))
+        return self.decode(self.maps(inputs.contiguous(memory_format=torch.channels_last)))
+
+    def decode(self, maps: Tensor) -> Prediction:
+        maps = maps.float().movedim(1, -1)
+        logits = maps[..., 0] + START_LOGIT
         centre = cell_centres(logits, self.stride) + self.stride * maps[..., 1:3]
         half = START_SIZE / 2 * maps[..., 3:].clamp(max=6).exp()
         return Prediction(logits, torch.cat([centre - half, centre + half], dim=-1))

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Annotated, Any, get_origin
 
 import torch
+from pydantic import TypeAdapter
 
 from fbod.models.detector import Detector
 from strategies.registry import Registry
@@ -18,10 +19,20 @@ class ModelSpec:
     name: str
     options: dict[str, Any] = field(default_factory=dict)
 
-    def build(self, seed: int = 0) -> Detector:
+    def build(self, seed: int = 0, classes: int = 1, classifiers: int = 1) -> Detector:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            return MODELS[self.name].function(**self.options)
+            detector = MODELS[self.name].function(**self.options)
+            detector.fit_heads(classes, classifiers)
+            return detector
+
+    def checked(self) -> "ModelSpec":
+        """Refuse options outside their bounds, which a stranger's model folder might hold."""
+        parameters = MODELS[self.name].parameters
+        for key, value in self.options.items():
+            if get_origin(parameters[key].annotation) is Annotated:
+                TypeAdapter(parameters[key].annotation).validate_python(value)
+        return self
 
     def outline(self) -> Detector:
         """Return the detector without memory for its weights, to ask how it wants to train."""

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from safetensors import safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
-from fbod.storage import FORMAT_VERSION, published
+from fbod.storage import write_tensors
 from fbod.training.loop import Stage
 
 
@@ -13,8 +13,7 @@ def save_checkpoint(path: Path, stage: Stage, epochs_done: int) -> None:
     parts = {str(number): peer.checkpoint() for number, peer in stage.peers.items()}
     parts["ledger"] = stage.ledger.tensors()
     flat = {f"{part}/{name}": t for part, tensors in parts.items() for name, t in tensors.items()}
-    with published(path) as draft:
-        save_file(flat, draft, {"format_version": str(FORMAT_VERSION), "epochs": str(epochs_done)})
+    write_tensors(path, flat, epochs=str(epochs_done))
 
 
 def resume_checkpoint(path: Path, stage: Stage) -> int:

@@ -1,17 +1,22 @@
 """One peer in training: its detector, its optimizer and its step."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils import clip_grad_norm_
 
 from fbod.data.augmentation import Augmentation
 from fbod.data.batches import Batch
 from fbod.models import Detector, Prediction, Targets
 from fbod.recipe import Recipe
 from fbod.runner import Runner, Weights
+from fbod.training.optimizers import make_optimizer
+from strategies.phases import PLAIN, Phase
 
-OPTIMIZERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
+TWIN_GRADIENT_NORM = 10.0
 
 
 class Learner(Runner):
@@ -29,28 +34,29 @@ class Learner(Runner):
         super().__init__(detector, device, compile, capture)
         self._augment = self._compiled(augmentation.to(device).forward)
         self._predict_training = self._compiled(self._predict_inputs)
-        self._loss = self._compiled(self.detector.loss)
+        self._loss = self._compiled(self._detection_loss)
         self._lr, self._loss_sum = torch.zeros((), device=device), torch.zeros((), device=device)
-        self._optimizer = OPTIMIZERS[recipe.optimizer](
-            self.detector.parameters(),
-            lr=self._lr,
-            weight_decay=recipe.weight_decay,
-            fused=True,
-            capturable=device.type == "cuda",
-        )
-        # Made now rather than at the first step, so that a checkpoint can be copied into them.
-        self._moments: Weights = {}
-        for name, parameter in self.detector.named_parameters():
-            state = self._optimizer.state[parameter]
-            state["step"] = torch.zeros((), device=device)
-            state["exp_avg"], state["exp_avg_sq"] = (torch.zeros_like(parameter) for _ in range(2))
-            self._moments |= {f"optimizer.{name}.{key}": value for key, value in state.items()}
+        self._learning = {n: p for n, p in self.detector.named_parameters() if p.requires_grad}
+        self._optimizer, self._moments = make_optimizer(self._learning, recipe, self._lr)
+        self._phase = PLAIN
 
     def restart(self, weights: Mapping[str, Tensor]) -> None:
-        """Begin a stage from `weights`, with a fresh optimizer."""
+        """Begin a stage from `weights`."""
         self.load(weights)
+        self.enter(PLAIN, afresh=True)
+        self.take_loss()
+
+    def enter(self, phase: Phase, afresh: bool) -> None:
+        """Train only the phase's groups from here on; `afresh`, with a new optimizer."""
+        self._phase = phase
+        heads = {p for module in self.detector.classifier_modules() for p in module.parameters()}
+        for parameter in self._learning.values():
+            parameter.requires_grad_(
+                ("classifiers" if parameter in heads else "body") in phase.trains
+            )
+        self.detector.eval()  # so that the next step sets each module's mode anew
         with self.lane.entered():
-            for tensor in (*self._moments.values(), self._loss_sum):
+            for tensor in self._moments.values() if afresh else ():
                 tensor.zero_()
 
     def checkpoint(self) -> Weights:
@@ -64,16 +70,20 @@ class Learner(Runner):
     def step(self, batch: Batch, weights: Tensor, lr: float) -> None:
         """Learn from `batch` with (B, M) `weights`."""
         self._set_lr(lr)
-        self.lane.call(self._step, weights.to(self.device), *batch)
+        self._call(self._step, weights.to(self.device), *batch)
+
+    def step_unlabelled(self, batch: Batch) -> None:
+        """Learn from the phase's loss on frames without labels, at the last step's rate."""
+        self._call(self._step_unlabelled, *batch)
 
     def look(self, batch: Batch) -> Tensor:
         """Begin a step, and return the (2, B, M) confidence and loss of its forward pass."""
-        return self.lane.call(self._look, *batch)
+        return self._call(self._look, *batch)
 
     def finish(self, weights: Tensor, lr: float) -> None:
         """End the step that `look` began."""
         self._set_lr(lr)
-        self.lane.call(self._update, weights.to(self.device))
+        self._call(self._update, weights.to(self.device))
 
     def take_loss(self) -> float:
         """Return the sum of the losses since this was last called."""
@@ -81,6 +91,19 @@ class Learner(Runner):
             total = self._loss_sum.item()
             self._loss_sum.zero_()
         return total
+
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        # A graph would freeze a phase's losses and its choice of parameters.
+        plain = replace(self._phase, share=PLAIN.share) == PLAIN
+        return self.lane.call(function, *arguments, capture=plain)
+
+    def _set_training(self, training: bool) -> None:
+        """In a frozen group, BatchNorm's statistics stay as they are too."""
+        if self.detector.training != training:
+            self.detector.train(training and "body" in self._phase.trains)
+            for module in self.detector.classifier_modules():
+                module.train(training and "classifiers" in self._phase.trains)
+            self.detector.training = training
 
     def _set_lr(self, lr: float) -> None:
         with self.lane.entered():
@@ -93,19 +116,47 @@ class Learner(Runner):
     def _look(self, *batch: Tensor) -> Tensor:
         prediction, targets = self._forward(Batch._make(batch))
         with torch.no_grad():
-            return self._box_scores(Prediction(*(part.detach() for part in prediction)), targets)
+            return self._box_scores(prediction, targets)
 
     def _forward(self, batch: Batch) -> tuple[Prediction, Targets]:
         self._set_training(True)
         inputs = self._augment(batch.windows, batch.effects, self.detector.encode)
-        targets = Targets(batch.boxes, batch.valid, batch.longest_side)
+        targets = Targets(batch.boxes, batch.valid, batch.longest_side, batch.classes)
         self._begun = self._predict_training(inputs), targets
         return self._begun
 
     def _update(self, weights: Tensor) -> None:
-        loss = self._loss(*self._begun, weights)
+        (prediction, targets), extra = self._begun, self._phase.labelled_loss
+        loss = self._loss(prediction, targets, weights)
+        if extra:
+            instances = self.detector.instances(prediction)
+            loss = loss + extra(instances, _classes_shown(targets, instances.logits.shape[-1]))
+        self._descend(loss)
+
+    def _step_unlabelled(self, *batch: Tensor) -> None:
+        prediction, _ = self._forward(Batch._make(batch))
+        if unlabelled_loss := self._phase.unlabelled_loss:
+            self._descend(unlabelled_loss(self.detector.instances(prediction)))
+
+    def _detection_loss(self, prediction: Prediction, targets: Targets, weights: Tensor) -> Tensor:
+        loss = self.detector.loss(prediction, targets, weights)
+        if prediction.twin_logits is None:
+            return loss
+        twin = prediction._replace(logits=prediction.twin_logits)
+        return (loss + self.detector.loss(twin, targets, weights)) / 2
+
+    def _descend(self, loss: Tensor) -> None:
+        twins = self._begun[0].twin_logits is not None
         del self._begun
         loss.backward()
+        if limit := TWIN_GRADIENT_NORM if twins else self.detector.max_gradient_norm:
+            clip_grad_norm_(self._learning.values(), limit)
         self._optimizer.step()
         self._optimizer.zero_grad()
         self._loss_sum += loss.detach()
+
+
+def _classes_shown(targets: Targets, classes: int) -> Tensor:
+    """Return (B, classes): whether each frame has a box of each."""
+    kinds = torch.arange(classes, device=targets.valid.device)[:, None, None]
+    return ((kinds == targets.classes) & targets.valid).any(-1).T

@@ -30,13 +30,18 @@ class Ledger:
             views, progress, seeds
         )
 
+    def weights_of(self, peer: int, box_ids: Tensor) -> Tensor:
+        """A first labelled set may hold no box at all, and then every slot is padding."""
+        return self.weights[peer][box_ids] if len(self.grades) else torch.zeros(box_ids.shape)
+
     def summary(self) -> dict[str, float]:
-        return {
-            "threshold": self.thresholds.mean().item(),
-            "admitted": (self.weights > 0).double().mean().item(),
-            "weight": self.weights.mean().item(),
-            "confidence": self.scores[:, 0].mean().item(),
+        columns = {
+            "threshold": self.thresholds,
+            "admitted": (self.weights > 0).double(),
+            "weight": self.weights,
+            "confidence": self.scores[:, 0],
         }
+        return {name: values.mean().nan_to_num().item() for name, values in columns.items()}
 
     def tensors(self) -> dict[str, Tensor]:
         return {"scores": self.scores, "weights": self.weights, "thresholds": self.thresholds}
@@ -44,7 +49,7 @@ class Ledger:
     def table(self, frames: FrameSet, epoch: int) -> pa.Table:
         """Return a row per peer and box, with corners in source pixels."""
         peers, boxes = self.weights.shape
-        names = pa.array([clip.name for clip in frames.clips])
+        names = pa.array(frames.clip_names)
         clips = np.tile(frames.window_clips[frames.box_windows], peers).astype(np.int32)
         corners = np.tile(frames.labels["corners"].T, peers)
         confidence, loss = self.scores.transpose(0, 1).flatten(1).numpy().copy()
@@ -52,7 +57,7 @@ class Ledger:
             {
                 "epoch": np.full(peers * boxes, epoch, np.int32),
                 "peer": np.arange(peers, dtype=np.int8).repeat(boxes),
-                "box_id": np.tile(np.arange(boxes, dtype=np.int32), peers),
+                "box_id": np.tile(frames.box_numbers.astype(np.int32), peers),
                 "clip": pa.DictionaryArray.from_arrays(clips, names),
                 "frame": np.tile(frames.labels["frame"], peers),
                 **dict(zip(("x1", "y1", "x2", "y2"), corners, strict=True)),

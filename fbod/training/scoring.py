@@ -20,15 +20,15 @@ def score_boxes(peers: Sequence[Runner], frames: FrameSet, crop: int | None) -> 
     ):
         crop = None  # in crowded frames, the crops would hold more pixels than the frames do
     first = peers[0]
-    repeat_edges = first.detector.repeat_edges
+    sight = first.detector.sight
     # A frame without boxes has nothing to score.
     items = np.arange(len(frames.boxes)) if crop else np.flatnonzero(frames.box_counts)
     parts = []
     for part, _ in in_full_batches(items, first.batch_size((crop, crop) if crop else frames.size)):
         if crop:
-            views = crops_around(frames, part, crop, repeat_edges)
+            views = crops_around(frames, part, crop, sight)
         else:
-            views = whole_frames(frames, part, repeat_edges)
+            views = whole_frames(frames, part, sight)
         ((batch, slots),) = batches(frames, views, len(views), first.device)
         wanted = slots.box_ids == torch.as_tensor(part)[:, None] if crop else slots.box_ids >= 0
         parts.append((slots.box_ids[wanted], wanted, [peer.score(batch) for peer in peers]))

@@ -19,6 +19,8 @@ from fbod.training.loop import Stage
 from fbod.training.trainer import Prior, Trainer
 from strategies import Strategy
 
+SELECTION_FRAMES = 400  # that choose the peer and the threshold
+
 
 def train(
     dataset: Dataset,
@@ -36,8 +38,10 @@ def train(
     """
     spec = ModelSpec(model) if isinstance(model, str) else model
     recipe = replace(spec.outline().recipe, **training)
-    frames = FrameSet(dataset.train, size or default_size(dataset.train))
-    trainer = Trainer(frames, spec, recipe, best_device())
+    dataset = dataset if spec.outline().many_classes else dataset.as_one_class()
+    frames = FrameSet(dataset.train, size or default_size(dataset.train), len(dataset.names))
+    classifiers = strategy.classifiers if strategy else 1
+    trainer = Trainer(frames, spec, recipe, best_device(), classifiers)
 
     def completed(stage: Stage) -> Stage:
         deque(trainer.run(stage, recipe), maxlen=0)
@@ -62,10 +66,19 @@ def train(
             )
         stage = completed(trainer.paced_stage(recipe.epochs, seed, strategy, priors, grades))
 
-    peers, better = list(stage.peers.values()), 0
-    if len(peers) > 1:
-        results = evaluate(peers, FrameSet(dataset.selection, frames.size))
-        better = max(range(len(peers)), key=lambda peer: results[peer].metrics()["ap50"])
+    peers = list(stage.peers.values())
+    selection = FrameSet(dataset.selection, frames.size, frames.classes)
+    results = evaluate(peers, selection, at_most=SELECTION_FRAMES)
+    better = max(range(len(peers)), key=lambda peer: results[peer].metrics()["ap50"])
     return TrainedModel(
-        spec, frames.size, [peer.weights() for peer in peers], better, dataset.classes
+        spec,
+        frames.size,
+        [peer.weights() for peer in peers],
+        better,
+        dataset.classes,
+        names=dataset.names,
+        classifiers=classifiers,
+        threshold=results[better].best_cut(),
+        stills=dataset.stills,
+        labelled=dataset.labelled(),
     )

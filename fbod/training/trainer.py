@@ -1,5 +1,6 @@
 """Setting up the two stages of a training: each peer's prior, then the paced stage."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -34,27 +35,30 @@ class Trainer:
         model: ModelSpec,
         recipe: Recipe,
         device: torch.device,
+        classifiers: int = 1,
         capture: bool = True,
     ) -> None:
-        self.frames, self.model, self.device = frames, model, device
+        self.frames, self.model, self.device, self.classifiers = frames, model, device, classifiers
         self._recipe, self._capture = self._built_in_part(recipe), capture
         self._learners: list[Learner] = []
-        self._feed = Feed(frames, recipe, model.outline().repeat_edges, device)
+        self._feed = self._feed_of(frames)
+        self._unlabelled: Feed | None = None
 
-    def suits(self, frames: FrameSet, model: ModelSpec, recipe: Recipe) -> bool:
-        same = frames is self.frames and model == self.model
+    def suits(self, frames: FrameSet, model: ModelSpec, recipe: Recipe, classifiers: int) -> bool:
+        same = frames is self.frames and (model, classifiers) == (self.model, self.classifiers)
         return same and self._built_in_part(recipe) == self._recipe
 
-    def on(self, frames: FrameSet) -> "Trainer":
-        """Return a trainer with the same peers, for part of the frames."""
-        other = Trainer(frames, self.model, self._recipe, self.device, self._capture)
-        other._learners = self._learners
+    def on(self, frames: FrameSet, unlabelled: FrameSet | None = None) -> "Trainer":
+        """Return a trainer with the same peers, for part of the frames and as many unlabelled."""
+        other = copy.copy(self)
+        other.frames, other._feed = frames, self._feed_of(frames)
+        other._unlabelled = self._feed_of(unlabelled) if unlabelled else None
         return other
 
     def peers(self, count: int) -> list[Learner]:
         while len(self._learners) < count:
             learner = Learner(
-                self.model.build(),
+                self.model.build(0, self.frames.classes, self.classifiers),
                 self._feed.augmentation,
                 self._recipe,
                 self.device,
@@ -67,16 +71,16 @@ class Trainer:
     def prior_stage(
         self, epochs: int, seed: int, peer: int, easy_by: Tensor | None = None
     ) -> Stage:
-        """Start a peer from scratch: on all boxes, or on the easy ones by the grades `easy_by`."""
+        """Start a peer afresh: on all boxes, or on the easy ones by the grades `easy_by`."""
         (learner,) = self.peers(1)
-        learner.restart(self.model.build(derive_seed(seed, "weights", peer)).state_dict())
+        learner.restart(self._first_weights(seed, peer))
         boxes = len(self.frames.boxes)
         if easy_by is None:
             ledger = Ledger(make_strategy("all-samples"), torch.zeros(boxes))
         else:
             ledger = Ledger(make_strategy("easy-samples"), easy_by)
         ledger.weigh(slice(None), torch.zeros(1, 2, boxes), progress=0.0, seeds=[0])
-        return Stage("prior", epochs, seed, {peer: learner}, ledger, paced=False)
+        return Stage("prior", epochs, seed, {peer: learner}, ledger)
 
     def finish_prior(self, stage: Stage) -> Prior:
         (learner,) = stage.peers.values()
@@ -85,15 +89,24 @@ class Trainer:
     def paced_stage(
         self, epochs: int, seed: int, strategy: Strategy, priors: Sequence[Prior], grades: Tensor
     ) -> Stage:
-        learners = self.peers(strategy.exchange.peers)
-        for learner, prior in zip(learners, priors, strict=True):
-            learner.restart(prior.weights)
-        scores = torch.stack([prior.scores for prior in priors])
-        ledger = Ledger(strategy, grades)
-        return Stage("paced", epochs, seed, dict(enumerate(learners)), ledger, True, scores)
+        """Go on from `priors`. With none, start afresh and give every box its full weight."""
+        learners = dict(enumerate(self.peers(strategy.exchange.peers)))
+        for peer, learner in learners.items():
+            learner.restart(priors[peer].weights if priors else self._first_weights(seed, peer))
+        scores = torch.stack([prior.scores for prior in priors]) if priors else None
+        return Stage("paced", epochs, seed, learners, Ledger(strategy, grades), scores)
 
     def run(self, stage: Stage, recipe: Recipe, first_epoch: int = 0) -> Iterator[Epoch]:
-        return run_epochs(stage, self.frames, self._feed, recipe, first_epoch)
+        return run_epochs(stage, self.frames, self._feed, self._unlabelled, recipe, first_epoch)
+
+    def _first_weights(self, seed: int, peer: int) -> Weights:
+        heads = self.frames.classes, self.classifiers
+        detector = self.model.build(derive_seed(seed, "weights", peer), *heads)
+        detector.pretrain()
+        return detector.state_dict()
+
+    def _feed_of(self, frames: FrameSet) -> Feed:
+        return Feed(frames, self._recipe, self.model.outline().sight, self.device)
 
     def _built_in_part(self, recipe: Recipe) -> Recipe:
         """Blank what may change from one stage to the next without new learners."""

@@ -3,8 +3,10 @@
 import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, Literal
 
+from fbod.active.cycles import Labelling
 from fbod.models import MODELS, ModelSpec
 from fbod.recipe import Recipe
 from search.config.source import Node
@@ -13,18 +15,19 @@ from search.config.values import is_short_line, read_value
 from search.setting import Setting
 from strategies.registry import (
     DISCREPANCIES,
+    PICKS,
     STRATEGIES,
     Discrepancy,
     Registered,
     Registry,
-    discrepancies_of,
+    settle,
 )
 
 DEFAULT_MODEL = "fbod-nano"
 RESERVED = ("name", "label", "prior", "pick", "training", "model")
 
 Space = dict[str, Dimension]
-Pick = Callable[[str, Dimension, Any], Any]  # key, what it may take, its default -> a value
+Draw = Callable[[str, Dimension, Any], Any]  # key, what it may take, its default -> a value
 
 
 @dataclass(frozen=True)
@@ -32,41 +35,47 @@ class Entry:
     label: str
     strategy: str
     space: Space  # only the keys that the user gave, named as in `Setting.flat`
+    labelling: Labelling | None = None
 
     @property
     def searched(self) -> Space:
         return {key: d for key, d in self.space.items() if len(d.examples) > 1}
 
-    def setting(self, pick: Pick) -> Setting:
-        """Build a setting. `pick` is asked only for the searched keys that apply."""
+    def setting(self, draw: Draw) -> Setting:
+        """Build a setting. `draw` is asked only for the searched keys that apply."""
 
         def value(key: str, default: Any) -> Any:
             if key in self.searched:
-                return pick(key, self.space[key], default)
+                return draw(key, self.space[key], default)
             return self.space[key].examples[0] if key in self.space else default
 
-        def values(part: Registered, prefix: str = "") -> dict[str, Any]:
-            return {key: value(prefix + key, p.default) for key, p in part.parameters.items()}
-
-        parameters = values(STRATEGIES[self.strategy])
-        for discrepancy in discrepancies_of(self.strategy, parameters).values():
-            parameters |= values(discrepancy)
+        picked_by = value("pick", None)
+        parameters = settle(self.strategy, picked_by, value)
+        if picked_by:
+            parameters["pick"] = picked_by
         name = value("model", DEFAULT_MODEL)
-        model = ModelSpec(name, values(MODELS[name], "model."))
+        options = MODELS[name].parameters.items()
+        model = ModelSpec(name, {key: value(f"model.{key}", p.default) for key, p in options})
         usual = model.outline().recipe
         recipe = {
             f.name: value(f"training.{f.name}", getattr(usual, f.name)) for f in fields(Recipe)
         }
-        return Setting(self.strategy, parameters, value("prior", "all"), model, Recipe(**recipe))
+        prior = value("prior", "all")
+        return Setting(self.strategy, parameters, prior, model, Recipe(**recipe), self.labelling)
+
+    def files(self) -> dict[str, Path]:
+        """Return the files of weights that it may start from, by key and position."""
+        choices = enumerate(self.space.get("model.weights", Choice([])).examples)
+        return {f"model.weights.{n}": Path(v) for n, v in choices if Path(str(v)).is_absolute()}
 
     def parts(self) -> list[Registered]:
         """Return every registered function that a trial of this entry may run."""
         models = self.space.get("model", Choice([DEFAULT_MODEL])).examples
-        strategy = STRATEGIES[self.strategy]
-        return [strategy, *_discrepancies(strategy, self.space), *(MODELS[name] for name in models)]
+        own = [STRATEGIES[self.strategy], *_picks(self.space)]
+        return [*own, *_discrepancies(own, self.space), *(MODELS[name] for name in models)]
 
 
-def read_entry(node: Node, shared: Space) -> Entry:
+def read_entry(node: Node, shared: Space, labelling: Labelling | None) -> Entry:
     """Read one entry. `shared` holds the file's `model` and `training`."""
     keys = node.children() if isinstance(node.value, dict) else {"name": node}
     if "name" not in keys:
@@ -77,19 +86,23 @@ def read_entry(node: Node, shared: Space) -> Entry:
             f"{strategy.name} may not call a parameter {min(clashes)!r}: it is reserved"
         )
 
-    space = _read_parameters([strategy], keys, node)
-    discrepancies = _discrepancies(strategy, space)
+    if "pick" in keys and not labelling:
+        raise keys["pick"].error("picking frames to label needs a `labelling` section")
+    space: Space = {"pick": _names(PICKS, keys["pick"])} if "pick" in keys else {}
+    own = [strategy, *_picks(space)]
+    space |= _read_parameters(own, keys, node)
+    discrepancies = _discrepancies(own, space)
     space |= _read_parameters(discrepancies, keys, node)
     if isinstance(node.value, dict):
-        known = [key for part in (strategy, *discrepancies) for key in part.parameters]
-        node.children([*known, "name", "label", "prior", "training"])
+        known = [key for part in (*own, *discrepancies) for key in part.parameters]
+        node.children([*known, "name", "label", "prior", "pick", "training"])
     if "prior" in keys:
         space["prior"] = read_dimension(Literal["all", "easy"], keys["prior"])
     overrides = read_training(keys["training"]) if "training" in keys else {}
     label = read_value(str, keys["label"]).strip() if "label" in keys else strategy.name
     if not is_short_line(label):
         raise keys["label"].error("a label is one line of 1 to 100 characters")
-    return Entry(label, strategy.name, space | shared | overrides)
+    return Entry(label, strategy.name, space | shared | overrides, labelling)
 
 
 def read_model(node: Node) -> Space:
@@ -130,10 +143,15 @@ def _names(registry: Registry, node: Node) -> Choice:
     return choice_of([item.one_of(registry, registry.kind) for item in node.items()], node)
 
 
-def _discrepancies(strategy: Registered, space: Space) -> list[Registered]:
+def _picks(space: Space) -> list[Registered]:
+    return [PICKS[name] for name in space.get("pick", Choice([])).examples]
+
+
+def _discrepancies(parts: list[Registered], space: Space) -> list[Registered]:
     return [
         DISCREPANCIES[name]
-        for key, parameter in strategy.parameters.items()
+        for part in parts
+        for key, parameter in part.parameters.items()
         if parameter.annotation is Discrepancy
         for name in space.get(key, Choice([parameter.default])).examples
     ]

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fbod.active.cycles import Labelling
 from search.config.entry import Entry, Space, read_entry, read_model, read_training
 from search.config.extremes import extreme_settings
 from search.config.sections import Data, Evaluation, Resources, Search, Tracking
-from search.config.source import Node, read_source
+from search.config.source import Node, apply_overrides, read_source
 from search.config.values import is_short_line, read_section, read_value
 from search.plugins import Plugin, load_installed_plugins
 from search.setting import Setting
@@ -19,8 +20,9 @@ SECTIONS = {
     "tracking": Tracking,
     "resources": Resources,
 }
-KEYS = ["name", "model", "training", "strategies", "plugins", *SECTIONS]
+KEYS = ["name", "model", "training", "strategies", "plugins", "labelling", *SECTIONS]
 DEFAULT_STRATEGIES = ("all-samples", "spl-bc", "cpl-bc")
+DEFAULT_UNDER_A_BUDGET = ("all-samples", "mi-aod")
 MAX_ENTRIES = 100
 
 
@@ -35,27 +37,58 @@ class Experiment:
     evaluation: Evaluation
     tracking: Tracking
     resources: Resources
+    labelling: Labelling | None
+
+    @property
+    def settings(self) -> list[Setting]:
+        return [setting for settings in self.extremes.values() for setting in settings]
+
+    @property
+    def many_classes(self) -> bool:
+        """If one of its models knows a single class, all get the same task."""
+        return all(setting.model.outline().many_classes for setting in self.settings)
+
+    @property
+    def files(self) -> list[Path]:
+        return sorted({path for entry in self.entries for path in entry.files().values()})
 
 
 def load_experiment(path: Path, overrides: Sequence[str] = ()) -> Experiment:
     root = read_source(path, overrides)
     keys = {key: root.child(key, None) for key in KEYS} | root.children(KEYS)
+    labelling = (
+        read_section(Labelling, keys["labelling"]) if "labelling" in root.children() else None
+    )
     _prefer_overridden_source(keys["data"])
     sections: dict = {key: read_section(kind, keys[key]) for key, kind in SECTIONS.items()}
-    if sections["data"].path and not sections["data"].path.is_dir():
-        raise keys["data"].value["path"].error(f"{sections['data'].path} is not a folder")
+    if sections["data"].path and not sections["data"].path.exists():
+        raise (
+            keys["data"]
+            .value["path"]
+            .error(f"{sections['data'].path} is not a folder or a label file")
+        )
 
     load_installed_plugins()
     plugins = [_read_plugin(node) for node in keys["plugins"].items() if node.value is not None]
     shared = read_training(keys["training"])
     if keys["model"].value is not None:
         shared |= read_model(keys["model"])
-    entries, extremes = _read_entries(keys["strategies"], shared, sections["search"])
+    entries, extremes = _read_entries(keys["strategies"], shared, sections["search"], labelling)
 
     name = path.stem if keys["name"].value is None else read_value(str, keys["name"])
     if name in (".", "..") or "/" in name or not is_short_line(name):
         raise keys["name"].error("it names the output folder, so keep it short and without a slash")
-    return Experiment(name, entries, extremes, plugins, **sections)
+    return Experiment(name, entries, extremes, plugins, labelling=labelling, **sections)
+
+
+def read_data_keys(path: Path, overrides: Sequence[str]) -> Data:
+    """Read `--set data.KEY=VALUE` for a command that takes a data set and no experiment file."""
+    root = Node(None, "", "--set", Path.cwd())
+    apply_overrides(root, overrides)
+    data = root.children(["data"]).get("data", root.child("data", None))
+    keys = data.children(["format", "stills", "first_frame", "classes", "size"])
+    data.value = keys | {"path": data.child("path", str(path))}
+    return read_section(Data, data)
 
 
 def _prefer_overridden_source(data: Node) -> None:
@@ -75,15 +108,16 @@ def _read_plugin(node: Node) -> Plugin:
 
 
 def _read_entries(
-    section: Node, shared: Space, search: Search
+    section: Node, shared: Space, search: Search, labelling: Labelling | None
 ) -> tuple[list[Entry], dict[str, list[Setting]]]:
     if section.value is None:
-        section.value = [section.child(name, name) for name in DEFAULT_STRATEGIES]
+        usual = DEFAULT_UNDER_A_BUDGET if labelling else DEFAULT_STRATEGIES
+        section.value = [section.child(name, name) for name in usual]
     if not 0 < len(section.items()) <= MAX_ENTRIES:
         raise section.error(f"list from 1 to {MAX_ENTRIES} strategies")
     entries, extremes = [], {}
     for node in section.items():
-        entry = read_entry(node, shared)
+        entry = read_entry(node, shared, labelling)
         if entry.label in extremes:
             raise node.error(f"a second entry is called {entry.label!r}; give one a `label`")
         for key, dimension in entry.searched.items():

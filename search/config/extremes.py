@@ -3,11 +3,15 @@
 import random
 from typing import Any
 
+import torch
+
+from fbod.errors import InputError
 from search.config.entry import Entry
 from search.config.source import Node
 from search.config.space import Dimension
 from search.plugins import describe_fault
 from search.setting import Setting
+from strategies import Strategy
 from strategies.rehearsal import rehearse
 
 DRAWS = 100
@@ -18,13 +22,13 @@ def extreme_settings(entry: Entry, node: Node) -> list[Setting]:
     """Return valid settings from the corners of the entry's space, and rehearse some."""
     rng = random.Random(0)
 
-    def pick(key: str, dimension: Dimension, default: Any) -> Any:
+    def draw(key: str, dimension: Dimension, default: Any) -> Any:
         return rng.choice(dimension.examples)
 
     valid: list[Setting] = []
     refusal = None
     try:
-        drawn = [entry.setting(pick) for _ in range(DRAWS if entry.searched else 1)]
+        drawn = [entry.setting(draw) for _ in range(DRAWS if entry.searched else 1)]
         for setting in {repr(setting): setting for setting in drawn}.values():
             try:
                 strategy = setting.make_strategy()
@@ -33,9 +37,23 @@ def extreme_settings(entry: Entry, node: Node) -> list[Setting]:
                 continue
             if len(valid) < REHEARSALS:
                 rehearse(strategy)
+                _check_heads(setting, strategy)
             valid.append(setting)
+    except InputError as error:
+        raise node.error(str(error)) from error
     except Exception as error:  # a plug-in may raise anything
         raise node.error(f"{entry.strategy} fails when tried: {describe_fault(error)}") from error
     if not valid:
         raise node.error(f"{entry.strategy} has no valid setting here: {refusal}")
     return valid
+
+
+def _check_heads(setting: Setting, strategy: Strategy) -> None:
+    if strategy.needs_unlabelled and not setting.labelling:
+        raise InputError(
+            f"{setting.strategy} learns from unlabelled frames, so it needs a section such as "
+            "`labelling: {initial: 0.05, step: 0.025, cycles: 6}`"
+        )
+    if strategy.classifiers > 1:
+        with torch.device("meta"):
+            setting.model.build(classifiers=strategy.classifiers)

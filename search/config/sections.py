@@ -1,15 +1,17 @@
 """The sections of an experiment file that are not searched. Fields are the keys."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from annotated_types import Ge, Gt, Interval, MultipleOf
-from pydantic import BeforeValidator
+from annotated_types import Ge, Gt, Interval
+from pydantic import AfterValidator, BeforeValidator
 
+from fbod.data.assembly import Layout
 from fbod.data.label_noise import LabelNoise
-from fbod.data.letterbox import SIZE_MULTIPLE
+from fbod.data.letterbox import Side
+from fbod.data.readers import FormatName
 from fbod.data.synthetic import Synthetic
 from fbod.evaluation.metrics import Protocol
 from fbod.training.grades import EASY_SHARE
@@ -18,14 +20,29 @@ MAX_TRIALS = 10_000
 DEFAULT_TRIALS = 20
 SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
-Side = Annotated[int, Interval(ge=SIZE_MULTIPLE, le=8192), MultipleOf(SIZE_MULTIPLE)]
-
 
 def _seconds(duration: Any) -> float:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) *(s|min|m|h|d)?", str(duration).lower())
     if not match:
         raise ValueError("should be seconds, or a time such as 90s, 30m or 2h")
     return float(match[1]) * SECONDS[match[2] or "s"]
+
+
+def _anchored(uri: str) -> str:
+    """A relative SQLite path must not depend on when it is opened: Ray starts in another folder."""
+    return re.sub(r"^sqlite:///(?=[^/])", lambda start: f"{start[0]}{Path.cwd()}/", uri)
+
+
+def _database_url(url: str) -> str:
+    from sqlalchemy import make_url
+
+    try:
+        make_url(url).get_dialect().import_dbapi()
+    except ImportError as error:
+        raise ValueError(f"needs the package {error.name}, which is not installed") from error
+    except Exception as error:  # its text would show the password
+        raise ValueError("should be a database URL such as postgresql://host/name") from error
+    return _anchored(url)
 
 
 @dataclass(frozen=True)
@@ -37,10 +54,17 @@ class Data:
     classes: list[str] | None = None
     easy_share: Annotated[float, Interval(gt=0, lt=1)] = EASY_SHARE
     label_noise: LabelNoise = field(default_factory=LabelNoise)
+    format: FormatName | None = None
+    stills: bool | None = None
+    first_frame: Literal[0, 1] | None = None
 
     def __post_init__(self) -> None:
         if (self.path is None) == (self.synthetic is None):
             raise ValueError("give either `path`, or `synthetic: {}` for generated footage")
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(Layout)}
 
 
 @dataclass(frozen=True)
@@ -52,6 +76,8 @@ class Search:
     sampler: Literal["tpe", "random", "grid"] = "tpe"
     prune: bool = False
     time_budget: Annotated[float, BeforeValidator(_seconds), Gt(0)] | None = None
+    storage: Annotated[str, AfterValidator(_database_url)] | None = None
+    keep: Literal["best", "all"] = "best"
 
     def __post_init__(self) -> None:
         if not set(self.metric) - {"fdr"}:
@@ -82,7 +108,7 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class Tracking:
-    uri: str | None = None
+    uri: Annotated[str, AfterValidator(_anchored)] | None = None
 
 
 @dataclass(frozen=True)
@@ -90,4 +116,10 @@ class Resources:
     """What one trial gets."""
 
     cpus: Annotated[int, Ge(1)] | None = None
-    gpus: Annotated[float, Interval(ge=0, le=1)] | None = None
+    gpus: Annotated[float, Ge(0)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.gpus and self.gpus > 1:
+            raise ValueError(
+                "`gpus` is at most 1: a trial uses one GPU, and a search all there are"
+            )

@@ -11,6 +11,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
+from fbod.data.readers.parsing import decoded
 from fbod.errors import InputError
 
 MAX_BYTES = 2**18
@@ -84,17 +85,23 @@ def read_source(path: Path, overrides: Sequence[str] = ()) -> Node:
         raise InputError(f"{path}: cannot be read ({error.strerror}).") from error
     if len(content) > MAX_BYTES:
         raise InputError(f"{path}: over the {MAX_BYTES >> 10} KiB limit for an experiment file.")
-    root = _parse(content, Node(None, "", str(path), path.absolute().parent), numbered=True)
+    root = _parse(
+        decoded(content), Node(None, "", str(path), path.absolute().parent), numbered=True
+    )
+    apply_overrides(root, overrides)
+    return root
+
+
+def apply_overrides(root: Node, overrides: Sequence[str]) -> None:
     for override in overrides:
         key, equals, text = override.partition("=")
         place = Node(None, key.strip(), "--set", Path.cwd())
         if not (place.key and equals):
             raise place.error("expected KEY=VALUE, such as training.epochs=10")
         _put(root, place.key.split("."), _parse(text, place, numbered=False))
-    return root
 
 
-def _parse(content: str | bytes, place: Node, numbered: bool) -> Node:
+def _parse(content: str, place: Node, numbered: bool) -> Node:
     def origin(line: int) -> str:
         return f"{place.origin}:{line + 1}" if numbered else place.origin
 

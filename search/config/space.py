@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from search.config.sections import MAX_TRIALS
@@ -52,7 +53,8 @@ Dimension = Choice | Range
 def read_dimension(annotation: Any, node: Node) -> Dimension:
     if isinstance(node.value, dict):
         return _read_range(annotation, node)
-    return choice_of([read_value(annotation, item) for item in node.items()], node)
+    values = [read_value(annotation, item) for item in node.items()]
+    return choice_of([str(value) if isinstance(value, Path) else value for value in values], node)
 
 
 def choice_of(values: list[Any], node: Node) -> Choice:

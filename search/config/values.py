@@ -15,6 +15,11 @@ LENIENT = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True, arbitrary_
 
 def read_value(annotation: Any, node: Node) -> Any:
     options = get_args(annotation)
+    if Path in options and len(options) > 2:  # a keyword, or a file
+        words = [word for option in options for word in get_args(option)]
+        if node.value is None or str(node.value).lower() in words:
+            return node.value and node.value.lower()
+        return read_value(Path, node)
     if type(None) in options and len(options) == 2:
         if node.value is None and not dataclasses.is_dataclass(options[0]):
             return None
@@ -32,7 +37,7 @@ def read_value(annotation: Any, node: Node) -> Any:
         value = TypeAdapter(annotation, config=LENIENT).validate_python(raw)
     except ValidationError as error:
         cause = error.errors()[0]["msg"].removeprefix("Input ").removeprefix("Value error, ")
-        raise node.error(f"{cause}, but is {raw!r}") from error
+        raise node.error(cause + f", but is {raw!r}" * ("@" not in str(raw))) from error
     if isinstance(raw, bool) and not isinstance(value, bool):
         raise node.error(f"should be a number, but is {str(raw).lower()}")
     return value

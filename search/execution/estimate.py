@@ -1,21 +1,22 @@
 """`--dry-run`: the trials and priors that a search would run, and its time and disk."""
 
-import multiprocessing
 import time
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from statistics import fmean
 
 from rich.console import Console
 
+from fbod.data.dataset import ROLES
+from fbod.processes import process_pool
 from search.config.experiment import Experiment
+from search.execution.bench import Assignment
 from search.execution.machine import Share
+from search.execution.stages import curve_frames
 from search.execution.timing import Timing, measure
-from search.execution.worker import Assignment, curve_frames
 from search.execution.workload import Planned, jobs_for
 from search.jobs import Job, PriorJob, Trial, TrialJob
-from search.material import ROLES
+from search.material import Material
 from search.sampling import Sampler
 from search.setting import Setting
 from search.wording import assignments, duration
@@ -43,7 +44,9 @@ def print_estimate(
     # The last jobs leave some workers idle: on average for half a job.
     seconds = sum(busy) / share.slots + fmean(busy) * (1 - 1 / share.slots)
     seconds += FIXED_STARTS * start + sum(timing.warm_up for timing in timings.values())
+    leaders = {job.trial.label: job for job in jobs if isinstance(job, TrialJob)}.values()
     disk = FIXED_BYTES + sum(size for _, size in costs)
+    disk += sum(job.trial.peers * timings[_shape(job)].model_bytes for job in leaders)
     cache = sum(assignment.material.frames(role).path.stat().st_size for role in ROLES)
     budget = experiment.search.time_budget
     cut = " Pruning or the time budget may shorten it." * bool(budget or experiment.search.prune)
@@ -109,9 +112,8 @@ def _shape(job: Job) -> str:
     """Name what decides the speed of a job's epochs."""
     setting = _setting(job)
     recipe = setting.recipe
-    return repr(
-        (setting.model, recipe.batch_size, recipe.crop, recipe.augmentation, recipe.exchange_every)
-    )
+    batches = recipe.batch_size, recipe.crop, recipe.augmentation, recipe.exchange_every
+    return repr((setting.model, setting.make_strategy().classifiers, batches))
 
 
 def _timings(
@@ -121,7 +123,7 @@ def _timings(
     settings = {_shape(job): _setting(job) for job in jobs}
     rivals = 1 if share.gpus == 1 else min(share.slots, MAX_RIVAL_PROCESSES)
     asked = time.time()
-    with ProcessPoolExecutor(rivals, multiprocessing.get_context("spawn")) as pool:
+    with process_pool(rivals, "spawn") as pool:
         ready, timings = next(
             pool.map(measure, [assignment] * rivals, [list(settings.values())] * rivals)
         )
@@ -135,11 +137,31 @@ def _cost(job: Job, timing: Timing, assignment: Assignment) -> tuple[float, int]
         seconds = JOB_SECONDS + job.epochs * timing.training + timing.scoring
         return seconds, JOB_BYTES + timing.model_bytes + 16 * material.boxes("train")
     trial, recipe = job.trial, job.trial.setting.recipe
+    final = material.windows("selection") + material.windows("test") * (trial.stage == "confirm")
+    if trial.setting.labelling:
+        return _cost_of_cycles(trial, timing, material, final)
     passes = recipe.epochs - 1 if recipe.exchange_every == "epoch" else 0
     curve = min(curve_frames(material.windows("train")), material.windows("selection"))
-    final = material.windows("selection") + material.windows("test") * (trial.stage == "confirm")
     seconds = recipe.epochs * (timing.training + curve * timing.frame)
     seconds += passes * timing.scoring + final * timing.frame
     size = (recipe.epochs + 1) * material.boxes("train") * CONFIDENCE_ROW_BYTES
-    size += timing.model_bytes + final * MATCH_BYTES_PER_FRAME
+    size += timing.model_bytes * (trial.stage == "confirm") + final * MATCH_BYTES_PER_FRAME
     return JOB_SECONDS + trial.peers * seconds, JOB_BYTES + trial.peers * size
+
+
+def _cost_of_cycles(
+    trial: Trial, timing: Timing, material: Material, final: int
+) -> tuple[float, int]:
+    assert trial.setting.labelling
+    strategy, frames = trial.setting.make_strategy(), material.windows("train")
+    sizes, epochs = trial.setting.labelling.sizes(frames), trial.setting.recipe.epochs
+    phases, labelled = strategy.phases, sum(sizes) / frames
+    steps = 1 + sum(p.share for p in phases if p.unlabelled_loss) / sum(p.share for p in phases)
+    tables = epochs if strategy.paces else 1
+    pools = 0 if strategy.pick.is_random else sum(frames - size for size in sizes[:-1])
+    seconds = labelled * (epochs * steps * timing.training + tables * timing.scoring)
+    seconds += (len(sizes) * final + pools) * timing.frame
+    size = tables * labelled * material.boxes("train") * CONFIDENCE_ROW_BYTES
+    size += timing.model_bytes * (trial.stage == "confirm")
+    size += len(sizes) * final * MATCH_BYTES_PER_FRAME
+    return JOB_SECONDS + trial.peers * seconds, JOB_BYTES + trial.peers * int(size)

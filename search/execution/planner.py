@@ -1,11 +1,14 @@
 """What to run next: priors before their trials, the search before its confirmation."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+from fbod.storage import read_json, write_json
 from search.config.experiment import Experiment
+from search.execution.housekeeping import Housekeeper
 from search.execution.workload import Workload
 from search.folder import SearchFolder
 from search.jobs import Job, Result, Stage, Trial, TrialJob
@@ -14,6 +17,8 @@ from search.sampling import Sampler
 from search.setting import Setting
 
 MAX_ATTEMPTS = 3  # of a job whose worker dies
+# Trials that fail alike before any succeeds. Diverging may be down to the drawn settings alone.
+HOPELESS_FAILURES, HOPELESS_DIVERGENCES = 3, 10
 
 
 class Planner:
@@ -28,13 +33,15 @@ class Planner:
         )
         self._samplers = {e.label: Sampler(e, experiment.search) for e in experiment.entries}
         self._wanted = {label: sampler.trials for label, sampler in self._samplers.items()}
-        self._attempts: Counter[str] = Counter()
+        self._attempts: Counter[tuple[str, int]] = Counter()
         self._trials = folder.trials()
         self._waiting: list[TrialJob] = []
         self._confirming = False
         self.jobs: dict[str, Job] = {}  # every job known so far, by name
         self.results: dict[str, Result] = {}
         self.running: set[str] = set()
+        self._housekeeper = Housekeeper(folder, experiment.search)
+        self._any_succeeded, self._failures = False, list[str]()
         self.workload = Workload(experiment, self._wanted, graded)
         for trial in self._trials:
             if trial.label in self._samplers:
@@ -57,15 +64,25 @@ class Planner:
 
     def finish(self, name: str) -> None:
         """Take note that a job's worker has returned, or has died."""
-        self._attempts[name] += 1
         if result := self._folder.result(name):
-            self.results[name] = result
-        elif self._attempts[name] >= MAX_ATTEMPTS:
+            self._enter(self.jobs[name], result, is_new=True)
+        elif self._died_too_often(name):
             self._fail(name, "Its worker kept dying, perhaps for lack of memory.", passing=True)
         self.running.remove(name)
+        self._housekeeper.tidy(job for job in self._waiting if job.name not in self.results)
+
+    @property
+    def hopeless(self) -> bool:
+        """Whether every entry has been tried, and every trial so far has failed in the same way."""
+        causes = set(self._failures)
+        if self._any_succeeded or len(causes) != 1:
+            return False
+        enough = HOPELESS_DIVERGENCES if "TrainingDiverged" in min(causes) else HOPELESS_FAILURES
+        tried = {trial.label for trial in self._trials if trial.name in self.results}
+        return len(self._failures) >= enough and tried >= self._samplers.keys()
 
     def _next(self) -> Job | None:
-        while True:
+        while not self.hopeless:
             if job := next(self._ready_jobs(), None):
                 return job
             # A few trials may wait for priors, so that other priors fill the free workers.
@@ -73,7 +90,8 @@ class Planner:
             if queued >= self._slots or not (
                 self._add_search_trial() or self._add_confirm_trials()
             ):
-                return None
+                break
+        return None
 
     def _ready_jobs(self) -> Iterator[Job]:
         for trial_job in self._waiting:
@@ -131,18 +149,38 @@ class Planner:
         trial_job = TrialJob.of(trial, self._graded)
         for job in trial_job.with_needs:
             if job.name not in self.jobs:
-                result = self._folder.result(job.name)
+                self.jobs[job.name], result = job, self._folder.result(job.name)
                 if result and result.passing:
                     self._folder.result_file(job.name).unlink()
                 elif result:
-                    self.results[job.name] = result
-                self.jobs[job.name] = job
+                    self._folder.remove_checkpoints(job.name)  # in case it was killed just then
+                    self._enter(job, result, is_new=False)
         if trial.name not in self.results:
             self._waiting.append(trial_job)
+            for name in (prior.name for prior in trial_job.priors if prior.name in self.results):
+                tidied_away = not self._folder.prior_weights(name).exists()
+                if tidied_away and self.results[name].status == "complete":
+                    self._folder.result_file(name).unlink()
+                    del self.results[name]
+
+    def _enter(self, job: Job, result: Result, is_new: bool) -> None:
+        self.results[job.name] = result
+        self._housekeeper.add(job, result, is_new)
+        if isinstance(job, TrialJob) and result.status == "failed":
+            self._failures.append(re.sub(r"\d+", "", result.error))
+        elif isinstance(job, TrialJob):
+            self._any_succeeded = True
 
     def _fail(self, name: str, cause: str, passing: bool) -> None:
-        self.results[name] = Result("failed", error=cause, passing=passing)
-        self._folder.write_result(name, self.results[name])
+        result = Result("failed", error=cause, passing=passing)
+        self._folder.write_result(name, result)
+        self._enter(self.jobs[name], result, is_new=True)
+
+    def _died_too_often(self, name: str) -> bool:
+        """Count by epoch: a long job that keeps moving on may lose its machine many times."""
+        attempt = name, len(self._folder.curve(name))
+        self._attempts[attempt] += 1
+        return self._attempts[attempt] >= MAX_ATTEMPTS
 
     def _search_trials(self, label: str) -> list[Trial]:
         return [trial for trial in self._trials if trial.label == label and trial.stage == "search"]
@@ -158,8 +196,13 @@ class Planner:
 
     def _out_of_time(self) -> bool:
         """Whether the budget has no room for another trial besides the confirmation."""
-        if self._search.time_budget is None:
+        budget, record = self._search.time_budget, self._folder.budget
+        if budget is None:
             return False
+        if record.exists() and budget <= read_json(record)["seconds"]:
+            return True
         spent = self._spent_before + time.monotonic() - self._started
         reserved = self.workload.confirmation_seconds(self.jobs, self.results) / self._slots
-        return spent + reserved >= self._search.time_budget
+        if spent + reserved >= budget:  # the next run would count less, as it omits starting up
+            write_json(record, {"seconds": budget})
+        return spent + reserved >= budget

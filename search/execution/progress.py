@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from search.execution.planner import Planner
-from search.execution.workload import cost
+from search.execution.workload import cost, trainings
 from search.folder import SearchFolder
 from search.jobs import Job, PriorJob, Result, TrialJob
 from search.wording import duration
@@ -62,7 +62,10 @@ class ProgressDisplay:
         )
 
     def _partly_done(self, job: Job) -> float:
-        epochs = job.epochs if isinstance(job, PriorJob) else job.trial.setting.recipe.epochs
+        if isinstance(job, PriorJob):
+            epochs = job.epochs
+        else:
+            epochs = job.trial.setting.recipe.epochs * trainings(job.trial.setting)
         return cost(job) * len(self._folder.curve(job.name)) / (epochs + 1)
 
     def _time_left(self, done: float, total: float) -> str:
@@ -79,4 +82,5 @@ class ProgressDisplay:
         if result.status == "failed":
             return f"failed: {result.error}"
         pruned = "pruned at " * (result.status == "pruned")
-        return f"{pruned}{self._metric} {result.mean('selection', self._metric):.3f}"
+        area = f", area {result.merit(self._metric):.3f}" * bool(result.cycles)
+        return f"{pruned}{self._metric} {result.mean('selection', self._metric):.3f}{area}"

@@ -13,6 +13,8 @@ def judged_after(epochs: int) -> int:
 
 
 def trails(value: float, rivals: list[float]) -> bool:
+    if len(rivals) < RIVALS_NEEDED:
+        return False
     import optuna  # slow to import, and most searches never prune
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)

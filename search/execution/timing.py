@@ -9,10 +9,11 @@ from timeit import repeat, timeit
 import numpy as np
 import torch
 
+from fbod.data.frameset import FrameSet
 from fbod.evaluation.evaluate import evaluate
 from fbod.training.scoring import score_boxes
 from fbod.training.trainer import Prior
-from search.execution.worker import Assignment, Worker
+from search.execution.bench import Assignment, Bench
 from search.setting import Setting
 
 MEASURED_SECONDS = 0.4
@@ -31,20 +32,24 @@ class Timing:
 
 def measure(assignment: Assignment, settings: list[Setting]) -> tuple[float, list[Timing]]:
     """Run in a new process, as a worker is. Return when it was ready, and the timings."""
-    worker = Worker(assignment)
-    return time.time(), [_measure(worker, setting) for setting in settings]
+    bench = Bench(assignment)
+    return time.time(), [_measure(bench, setting) for setting in settings]
 
 
-def _measure(worker: Worker, setting: Setting) -> Timing:
-    frames, selection, recipe = worker.frames("train"), worker.frames("selection"), setting.recipe
+def _measure(bench: Bench, setting: Setting) -> Timing:
+    frames, selection, recipe = bench.frames("train"), bench.frames("selection"), setting.recipe
     started = time.perf_counter()
-    whole, strategy = worker.trainer(setting.model, recipe), setting.make_strategy()
+    strategy = setting.make_strategy()
+    whole = bench.trainer(setting.model, recipe, strategy.classifiers)
     peers = whole.peers(strategy.exchange.peers)
     weights, sampled = peers[0].weights(), min(8, len(selection))
     windows = max(recipe.batch_size, int(np.flatnonzero(frames.box_counts)[0]) + 1)
 
+    def head(count: int) -> FrameSet:
+        return frames.part(np.arange(count))
+
     def train(count: int) -> None:
-        part = whole.on(frames.head(count))
+        part = whole.on(head(count))
         scores = torch.full((2, len(part.frames.boxes)), 0.5)
         stage = part.paced_stage(
             1, 0, strategy, [Prior(weights, scores)] * len(peers), part.frames.grades
@@ -53,7 +58,7 @@ def _measure(worker: Worker, setting: Setting) -> Timing:
 
     for _ in range(3):
         train(windows)
-        score_boxes(peers, frames.head(windows), recipe.crop)
+        score_boxes(peers, head(windows), recipe.crop)
         evaluate(peers, selection, sampled)
     warm_up = time.perf_counter() - started
 
@@ -68,7 +73,7 @@ def _measure(worker: Worker, setting: Setting) -> Timing:
     return Timing(
         warm_up,
         per_window(train, windows, len(frames)) * len(frames),
-        per_window(lambda n: score_boxes(peers, frames.head(n), recipe.crop), windows, len(frames))
+        per_window(lambda n: score_boxes(peers, head(n), recipe.crop), windows, len(frames))
         * len(frames),
         per_window(lambda n: evaluate(peers, selection, n), sampled, len(selection)),
         sum(tensor.nbytes for tensor in weights.values()),

@@ -11,6 +11,7 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
+from fbod.evaluation.metrics import METRICS
 from search.execution.database import ARTIFACTS, database_uri
 from search.folder import SearchFolder
 from search.jobs import Job, Result, TrialJob
@@ -78,6 +79,7 @@ class Tracker:
         for run in self._runs.values():
             if run.status == "RUNNING":
                 self._client.set_terminated(run.id, "KILLED")
+                run.status = "KILLED"
 
     def _experiment(self, name: str, artifacts: str | None) -> str:
         found = self._client.get_experiment_by_name(name)
@@ -117,21 +119,27 @@ class Tracker:
         if self._folder.run_id(job.name) != run.id:  # killed just as its run was made
             self._log_start(run.id, job)
         metrics = [Metric(key, value, now, 0) for key, value in result.figures().items()]
-        tags = [RunTag("status", result.status)] + [RunTag("error", result.error)] * bool(
-            result.error
-        )
+        metrics += [
+            Metric(f"by_labels/{prefix}{name}", value, now, labels)
+            for role, prefix in (("selection", ""), ("test", "test_"))
+            if getattr(result, role)
+            for name in METRICS
+            for labels, value in zip(result.labels, result.by_cycle(role, name), strict=True)
+        ]
+        tags = [RunTag("status", result.status), RunTag("error", result.error)]
         self._client.log_batch(run.id, metrics, tags=tags)
         home = self._folder.path / job.name
         files = [home / name for name in ("trial.json", "curve.json", "error.txt", "scores.arrow")]
         if isinstance(job, TrialJob):
-            files.append(self._folder.confidence_file(job.trial, run.epochs - 1))
+            files += [*self._folder.confidence_files(job.trial)[-1:], *sorted(home.glob("pool-*"))]
         for path in files:
             self.attach(job.name, path)
 
 
 def _parameters(job: Job) -> dict[str, Any]:
     if isinstance(job, TrialJob):
-        return job.trial.columns()
+        budget = asdict(job.trial.setting.labelling) if job.trial.setting.labelling else {}
+        return job.trial.columns() | {f"labelling.{key}": value for key, value in budget.items()}
     recipe = {f"training.{key}": value for key, value in asdict(job.recipe).items()}
     own = {"model": job.model.name, "seed": job.seed, "peer": job.peer, "epochs": job.epochs}
     return recipe | own | {"prior": "easy" if job.easy else "all"}

@@ -1,6 +1,8 @@
 """Handing the planner's jobs to Ray Tune, whose workers stay alive from one job to the next."""
 
+import errno
 import logging
+import os
 import time
 import warnings
 from dataclasses import dataclass
@@ -10,10 +12,11 @@ from typing import Any
 from ray import tune
 from ray.tune.search import Searcher
 
-from search.execution.local_ray import local_ray
+from search.execution import cluster
+from search.execution.bench import Assignment
 from search.execution.machine import Share
 from search.execution.planner import Planner
-from search.execution.worker import Assignment, Worker
+from search.execution.worker import Worker
 from search.jobs import Job
 
 LONGEST_WAIT_SECONDS = 30
@@ -50,29 +53,47 @@ class JobRunner(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         job = self.config["job"].content
-        job.run() if isinstance(job, Wait) else self._worker.run(job)
-        return {"done": True}
+        if isinstance(job, Wait):
+            job.run()
+            return {"done": True}
+        return {"done": True, "no_room_for": self._worker.run(job)}
 
 
 class PlannerSearcher(Searcher):
-    def __init__(self, planner: Planner, assignment: Assignment) -> None:
+    def __init__(self, planner: Planner, assignment: Assignment, share: Share) -> None:
         super().__init__()
-        self._planner, self._folder = planner, assignment.folder
-        self._names: dict[str, str] = {}
+        self._planner, self._folder, self._share = planner, assignment.folder, share
+        self._names: dict[str, str | None] = {}  # of the jobs that Tune has; a wait has none
+        self.fault: OSError | None = None  # the search cannot go on: Tune would wrap it or hide it
 
     def suggest(self, trial_id: str) -> Any:
-        if job := self._planner.start_next():
+        # After a node's death a job may be queued for a worker, which a new one must not take.
+        if self._names and len(self._names) >= cluster.places(self._share):
+            return None
+        try:
+            job = None if self.fault else self._planner.start_next()
+        except OSError as error:
+            job, self.fault = None, error
+        if job:
             self._names[trial_id] = job.name
             return {"job": Envelope(job)}
-        if not self._planner.running:
+        if self.fault or not self._planner.running:
             return Searcher.FINISHED
         results = [self._folder.result_file(name) for name in self._planner.running]
-        # If one has just ended, Tune is about to say so, and there may be work again.
-        return None if any(path.exists() for path in results) else {"job": Envelope(Wait(results))}
+        if any(path.exists() for path in results):
+            return None  # Tune is about to say that one has ended, and there may be work again
+        self._names[trial_id] = None
+        return {"job": Envelope(Wait(results))}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        if trial_id in self._names:
-            self._planner.finish(self._names.pop(trial_id))
+        name = self._names.pop(trial_id, None)
+        try:
+            if path := (result or {}).get("no_room_for"):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
+            if name:
+                self._planner.finish(name)
+        except OSError as fault:
+            self.fault = fault
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its searcher for `Tuner.restore`, which a search never uses
@@ -81,14 +102,16 @@ class PlannerSearcher(Searcher):
         Path(checkpoint_path).touch()
 
 
-def run_jobs(planner: Planner, assignment: Assignment, share: Share) -> None:
-    with local_ray(share) as scratch, warnings.catch_warnings(action="ignore"):
+def run_jobs(planner: Planner, assignment: Assignment, share: Share, scratch: Path) -> None:
+    """Ray must be up, and every node must see `scratch`."""
+    searcher = PlannerSearcher(planner, assignment, share)
+    with warnings.catch_warnings(action="ignore"):
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
         runner = tune.with_parameters(JobRunner, assignment=assignment)
         tune.Tuner(
             tune.with_resources(runner, {"cpu": share.cpus, "gpu": share.gpus}),
             tune_config=tune.TuneConfig(
-                search_alg=PlannerSearcher(planner, assignment),
+                search_alg=searcher,
                 num_samples=-1,
                 max_concurrent_trials=share.slots,
                 reuse_actors=True,
@@ -101,3 +124,5 @@ def run_jobs(planner: Planner, assignment: Assignment, share: Share) -> None:
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()
+    if searcher.fault:
+        raise searcher.fault

@@ -1,30 +1,58 @@
-"""A thread that keeps MLflow and the progress display up to date, so that no trial waits."""
+"""Threads that keep MLflow, Optuna and the progress display up to date, so that no trial waits."""
 
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from search.config.experiment import Experiment
 from search.execution.planner import Planner
 from search.execution.progress import ProgressDisplay
+from search.execution.studies import Studies
 from search.folder import SearchFolder
 from search.manifest import Manifest
 
 if TYPE_CHECKING:
     from search.execution.tracking import Tracker
 
-REFRESH_SECONDS = 1.0
-REFRESHES_PER_SYNC = 5
+Store = TypeVar("Store")
+REFRESH_SECONDS, SYNC_SECONDS = 1.0, 5.0
+
+
+class Mirror(Generic[Store]):
+    """A store that may be down. The folder has it all, and a later use catches up."""
+
+    def __init__(self, name: str, connect: Callable[[], Store]) -> None:
+        self.name, self._connect = name, connect
+        self._store: Store | None = None
+        self.fault: Exception | None = None  # why it is behind the folder, if it is
+
+    def use(self, action: Callable[[Store], None], catches_up: bool = False) -> None:
+        if self.fault and not catches_up:
+            return
+        try:
+            self._store = self._store or self._connect()
+            action(self._store)
+            self.fault = None
+        except Exception as error:
+            self._store, self.fault = None, error
 
 
 class Watcher:
     def __init__(
-        self, planner: Planner, folder: SearchFolder, manifest: Manifest, uri: str | None
+        self, planner: Planner, folder: SearchFolder, manifest: Manifest, experiment: Experiment
     ) -> None:
-        self._planner, self._folder, self._manifest, self._uri = planner, folder, manifest, uri
-        self._tracker: Tracker | None = None
-        self.fault: Exception | None = None  # why MLflow is behind the folder, if it is
+        def tracker() -> "Tracker":
+            from search.execution.tracking import Tracker  # seconds to import, so on this thread
+
+            return Tracker(folder, manifest, experiment.tracking.uri)
+
+        self._planner, self._mlflow = planner, Mirror("MLflow", tracker)
+        self.mirrors: list[Mirror] = [self._mlflow]
+        if url := experiment.search.storage:
+            optuna = Mirror("Optuna's storage", lambda: Studies(manifest, experiment.entries, url))
+            self.mirrors.append(optuna)
 
     @contextmanager
     def watching(self, display: ProgressDisplay) -> Iterator[None]:
@@ -38,8 +66,8 @@ class Watcher:
             results, running = dict(self._planner.results), set(self._planner.running)
             display.update(dict(self._planner.jobs), results, running)
 
-        actions = (refresh, REFRESH_SECONDS), (self.sync, REFRESH_SECONDS * REFRESHES_PER_SYNC)
-        threads = [threading.Thread(target=repeat, args=action) for action in actions]
+        actions = (refresh, REFRESH_SECONDS), (self._sync, SYNC_SECONDS)
+        threads = [threading.Thread(target=repeat, args=action, daemon=True) for action in actions]
         for thread in threads:
             thread.start()
         try:
@@ -49,29 +77,20 @@ class Watcher:
             for thread in threads:
                 thread.join()
             refresh()
-            self.sync()
-            self._track(lambda tracker: tracker.close())
-
-    def sync(self) -> None:
-        results, running = dict(self._planner.results), set(self._planner.running)
-
-        def sync_all(tracker: "Tracker") -> None:
-            for name, job in list(self._planner.jobs.items()):
-                if name in results or name in running:
-                    tracker.sync(job, results.get(name))
-
-        self._track(sync_all)
+            self._sync()
+            self._mlflow.use(lambda tracker: tracker.close())
 
     def attach(self, job: str, paths: list[Path]) -> None:
         for path in paths:
-            self._track(lambda tracker: tracker.attach(job, path))  # noqa: B023
+            self._mlflow.use(lambda tracker: tracker.attach(job, path))  # noqa: B023
 
-    def _track(self, action: Callable[["Tracker"], None]) -> None:
-        from search.execution.tracking import Tracker  # seconds to import, so done on this thread
+    def _sync(self) -> None:
+        results, running = dict(self._planner.results), set(self._planner.running)
 
-        try:
-            self._tracker = self._tracker or Tracker(self._folder, self._manifest, self._uri)
-            action(self._tracker)
-            self.fault = None
-        except Exception as error:  # the folder has it all, and the next sync catches up
-            self._tracker, self.fault = None, error
+        def sync_all(store: Any) -> None:
+            for name, job in list(self._planner.jobs.items()):
+                if name in results or name in running:
+                    store.sync(job, results.get(name))
+
+        for mirror in self.mirrors:
+            mirror.use(sync_all, catches_up=True)

@@ -19,7 +19,12 @@ def cost(job: Job) -> float:
     if isinstance(job, PriorJob):
         return PRIOR_EPOCH_COST * (job.epochs + 0.5)
     splits = 2 if job.trial.stage == "confirm" else 1
-    return job.trial.peers * (job.trial.setting.recipe.epochs + EVALUATION_COST * splits)
+    once = job.trial.peers * (job.trial.setting.recipe.epochs + EVALUATION_COST * splits)
+    return once * trainings(job.trial.setting)
+
+
+def trainings(setting: Setting) -> int:
+    return setting.labelling.cycles + 1 if setting.labelling else 1
 
 
 def jobs_for(trials: Iterable[Planned], graded: bool) -> list[Job]:

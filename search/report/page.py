@@ -4,10 +4,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from fbod.errors import InputError
-from fbod.storage import FORMAT_VERSION, write_text
+from fbod.spreadsheets import write_csv
+from fbod.storage import write_text
 from search.config.space import Choice, Dimension, Range
 from search.folder import SearchFolder
 from search.manifest import Manifest
@@ -15,11 +14,12 @@ from search.material import Material
 from search.report import pictures, suspects
 from search.report.plots import Plots
 from search.report.table import HEADINGS, ResultsTable
-from search.results.files import write_csv, write_trials
+from search.report.templates import render
+from search.results.files import write_trials
 from search.results.outcome import Outcome
 from search.results.standings import Standing, best_of
 from search.sampling import importances
-from search.wording import PROTOCOLS, assignments
+from search.wording import PROTOCOLS, assignments, plus_minus
 
 TRIALS_FOR_IMPORTANCE = 8
 GALLERY_SIZE = 24
@@ -32,7 +32,9 @@ def rebuild_report(path: Path) -> Path:
     if not outcome.entries:
         raise InputError(f"{path}: no trial has finished yet, so there is nothing to report.")
     try:
-        material: Material | None = Material.read(outcome.manifest.data)
+        material: Material | None = Material.read(
+            outcome.manifest.data, outcome.manifest.many_classes
+        )
     except InputError:  # the footage is not here; all but the pictures can still be drawn
         material = None
     write_trials(outcome)
@@ -47,14 +49,8 @@ def write_report(outcome: Outcome, material: Material | None) -> None:
     searched = [entry for entry in outcome.entries if len(entry.searched) > 1]
     statuses: Counter[str] = Counter(result.status for _, result in outcome.finished)
     statuses["unfinished"] = len(outcome.folder.trials()) - len(outcome.finished)
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("search.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    page = templates.get_template("report.html.jinja").render(
-        format_version=FORMAT_VERSION,
+    page = render(
+        "report.html.jinja",
         outcome=outcome,
         manifest=manifest,
         statuses=+statuses,
@@ -62,6 +58,7 @@ def write_report(outcome: Outcome, material: Material | None) -> None:
         table=table,
         headings=HEADINGS,
         plots=plots,
+        plus_minus=plus_minus,
         paired=paired,
         searched=[(entry, _importances(entry, outcome)) for entry in searched],
         chosen=lambda trial: assignments(trial.setting.flat(), manifest.searched[trial.label]),
@@ -94,9 +91,7 @@ def _scenes(outcome: Outcome, material: Material) -> dict[str, Any]:
 
 def _suspects(outcome: Outcome, material: Material | None) -> dict[str, Any]:
     trials = [entry.best[0] for entry in outcome.entries]
-    tables = (
-        outcome.folder.confidence_file(t, e) for t in trials for e in range(t.setting.recipe.epochs)
-    )
+    tables = (path for trial in trials for path in outcome.folder.confidence_files(trial))
     rows, boxes = suspects.never_believed(tables)
     write_csv(outcome.folder.path / "suspects.csv", suspects.COLUMNS, rows)
     shown: list[dict[str, Any]] = []

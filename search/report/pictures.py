@@ -4,17 +4,23 @@ import base64
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import groupby
 from typing import Any
 
 import cv2
 import numpy as np
 
 from fbod.data.clip import Clip
+from fbod.data.letterbox import Letterbox
+from fbod.errors import InputError
 from fbod.evaluation.metrics import CONFIDENT, Matches
+from fbod.inference.events import thumbnail
 
 LABEL, TRUE, FALSE = (255, 255, 255), (80, 230, 60), (40, 40, 255)  # BGR
-THUMBNAIL_SIDE, SCENE_WIDTH = 128, 480
+SCENE_WIDTH = 480
 SCENES = 4
+SHEET_TILES, SHEET_COLUMNS, SHEET_TILE, INSET = 20, 5, 320, 80
 
 
 def suspect_thumbnails(suspects: list[dict[str, Any]], clips: Sequence[Clip]) -> list[str]:
@@ -23,11 +29,8 @@ def suspect_thumbnails(suspects: list[dict[str, Any]], clips: Sequence[Clip]) ->
     thumbnails = []
     for suspect, image in zip(suspects, images, strict=True):
         box = np.array([suspect[key] for key in ("x1", "y1", "x2", "y2")])
-        side = max(48, int(2.5 * (box[2:] - box[:2]).max()))
-        centre = (box[:2] + box[2:]) / 2
-        patch = cv2.getRectSubPix(image, (side, side), (centre - 0.5).tolist())
-        patch = cv2.resize(patch, (THUMBNAIL_SIDE, THUMBNAIL_SIDE))
-        _draw(patch, (box - np.tile(centre - side / 2, 2)) * THUMBNAIL_SIDE / side, LABEL)
+        patch, corners = thumbnail(image, box)
+        _draw(patch, corners, LABEL)
         thumbnails.append(_data_uri(patch))
     return thumbnails
 
@@ -59,6 +62,38 @@ def scenes(clips: Sequence[Clip], detectors: list[Matches]) -> list[tuple[str, l
             pictures.append(_data_uri(picture))
         rows.append((f"{clip.name}, frame {frame}", pictures))
     return rows
+
+
+def contact_sheet(clips: Sequence[Clip]) -> np.ndarray | None:
+    """Draw the labels on frames from all over the data set, each with one box enlarged."""
+    labelled = [
+        (clip, frame) for clip in clips for frame in np.unique(clip.boxes["frame"]).tolist()
+    ]
+    count, fit_to, tiles = min(len(labelled), SHEET_TILES), (SHEET_TILE, SHEET_TILE * 3 // 4), []
+    chosen = [labelled[(2 * n + 1) * len(labelled) // (2 * count)] for n in range(count)]
+    for _, own in groupby(chosen, key=lambda moment: id(moment[0])):
+        moments = list(own)
+        with suppress(InputError):  # the audit names what is damaged
+            for (clip, frame), image in zip(moments, _read(moments), strict=True):
+                boxes, fit = (
+                    clip.boxes[clip.boxes["frame"] == frame],
+                    Letterbox(clip.footage.size, fit_to),
+                )
+                tile = np.ascontiguousarray(fit.planes(image)[::-1].transpose(1, 2, 0))
+                for corners in fit.to_input(boxes["corners"]):
+                    _draw(tile, corners, FALSE)
+                patch, corners = thumbnail(image, boxes["corners"][0])
+                _draw(patch, corners, FALSE)
+                tile[-INSET:, -INSET:] = cv2.resize(patch, (INSET, INSET))
+                caption = f"{clip.name[-28:]} #{frame}"
+                for shade, width in (((0, 0, 0), 3), (LABEL, 1)):
+                    cv2.putText(tile, caption, (4, 14), 0, 0.42, shade, width, cv2.LINE_AA)
+                tiles.append(tile)
+    if not tiles:
+        return None
+    tiles += [np.zeros_like(tiles[0])] * (-len(tiles) % SHEET_COLUMNS)
+    rows = range(0, len(tiles), SHEET_COLUMNS)
+    return np.vstack([np.hstack(tiles[first : first + SHEET_COLUMNS]) for first in rows])
 
 
 def _read(moments: list[tuple[Clip, int]]) -> list[np.ndarray]:

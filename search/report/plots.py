@@ -50,6 +50,27 @@ class Plots:
         return figure
 
     @chart
+    def by_labels(self) -> Figure:
+        curves = self.outcome.label_curves or {}
+        figure, (accuracy, losses) = panels(2, 2, height=3.4)
+        for curve in curves["entries"]:
+            shade, mean = self.colour(curve["label"]), np.array(curve["mean"])
+            half = np.array(curve["interval"], float)
+            accuracy.plot(curve["labels"], mean, ".-", color=shade)
+            band = (mean - half).clip(0, 1), (mean + half).clip(0, 1)
+            accuracy.fill_between(curve["labels"], *band, color=shade, alpha=0.12, linewidth=0)
+            accuracy.set_xticks(curve["labels"][:: 1 + len(curve["labels"]) // 10])
+        for entry in self.outcome.entries:
+            loss = self._mean_curve(entry, "loss")
+            cycles = np.linspace(0, len(entry.best[1].cycles), len(loss), endpoint=False)
+            losses.plot(cycles, loss, color=self.colour(entry.label), linewidth=1)
+        title = f"On the {curves['clips']} clips"
+        accuracy.set(xlabel="labelled frames", ylabel=self.outcome.metric, title=title)
+        losses.set(xlabel="cycle", title="Training loss, with each phase's own terms")
+        losses.locator_params("x", integer=True)
+        return figure
+
+    @chart
     def learning(self, role: str) -> Figure:
         figure, (by_epoch, by_recall) = panels(2, 2, height=3.2)
         metric = self.outcome.metric
@@ -91,9 +112,7 @@ class Plots:
         figure, axes = panels(len(entries), max(3, min(4, len(entries))), height=3.1)
         for panel, entry in zip(axes, entries, strict=True):
             trial = entry.evidence[0][0]
-            table = read_table(
-                self.outcome.folder.confidence_file(trial, trial.setting.recipe.epochs - 1)
-            )
+            table = read_table(self.outcome.folder.confidence_files(trial)[-1])
             first, second = table["confidence"].to_numpy().reshape(trial.peers, -1)[:2]
             counts = np.histogram2d(second, first, bins=40, range=[(0, 1), (0, 1)])[0]
             panel.imshow(
@@ -108,7 +127,7 @@ class Plots:
         keys, metric = self.outcome.manifest.searched[entry.label], self.outcome.metric
         figure, axes = panels(len(keys), 4, height=2.3)
         for panel, key in zip(axes, keys, strict=True):
-            points = [(t.setting.flat(), r.mean("selection", metric)) for t, r in entry.searched]
+            points = [(t.setting.flat(), r.merit(metric)) for t, r in entry.searched]
             values = [setting[key] for setting, _ in points if key in setting]
             numeric = all(type(value) in (int, float) for value in values)
             scores = [score for setting, score in points if key in setting]
@@ -124,7 +143,9 @@ class Plots:
                 panel.xaxis.set_major_formatter("{x:g}")
                 panel.xaxis.set_minor_formatter("")
             title = f"importance {importances[key]:.0%}" if key in importances else ""
-            panel.set(xlabel=key, title=title, ylabel=metric if panel is axes[0] else "")
+            panel.set(
+                xlabel=key, title=title, ylabel=self.outcome.objective if panel is axes[0] else ""
+            )
         return figure
 
     @chart
@@ -134,8 +155,8 @@ class Plots:
         front = {trial.number for trial, _ in self.outcome.pareto}
         for entry in self.outcome.entries:
             panel.scatter(
-                [result.mean("selection", across) for _, result in entry.searched],
-                [result.mean("selection", up) for _, result in entry.searched],
+                [result.merit(across) for _, result in entry.searched],
+                [result.merit(up) for _, result in entry.searched],
                 color=self.colour(entry.label),
                 edgecolors=[
                     "black" if trial.number in front else "none" for trial, _ in entry.searched

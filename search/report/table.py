@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from fbod.evaluation.metrics import METRICS
+from fbod.spreadsheets import write_csv
 from fbod.storage import write_text
-from search.results.files import write_csv
 from search.results.intervals import over_seeds
 from search.results.outcome import Outcome
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fbod.evaluation.metrics import CONFIDENT
 from search.folder import SearchFolder
-from search.jobs import Trial
+from search.jobs import AREA, Trial, area
 from search.manifest import Manifest
 from search.results.intervals import Interval, Verdict, interval, resample_clips
 from search.results.standings import Standing
@@ -50,7 +50,9 @@ class Evidence:
 
     def comparisons(self) -> list[Comparison]:
         first, *later = self._manifest.labels
-        metrics = [name for name in self._manifest.search.metric if name != "fdr"]
+        metrics: list[str] = [name for name in self._manifest.search.metric if name != "fdr"]
+        if self._manifest.labelling:
+            metrics = [AREA + name for name in metrics] + metrics
         family = len(later) * (len(metrics) + 1)
         found = []
         for label in later:
@@ -90,10 +92,18 @@ class Evidence:
 
     def _metric(self, trial: Trial, metric: str) -> np.ndarray:
         if (trial.number, metric) not in self._metrics:  # the first entry's are needed often
-            peers, protocol = self._folder.matches(trial, "test"), self._manifest.protocol
-            values = [peer.metric(metric, protocol, self._repeats) for peer in peers]
-            self._metrics[trial.number, metric] = np.mean(values, axis=0)
+            if metric == (name := metric.removeprefix(AREA)):
+                figure = self._in_cycle(trial, name, None)
+            else:
+                labels = [cycle["labels"] for cycle in self._folder.cycles(trial.name)]
+                earlier = [self._in_cycle(trial, name, cycle) for cycle in range(len(labels) - 1)]
+                figure = area(labels, [*earlier, self._metric(trial, name)])
+            self._metrics[trial.number, metric] = figure
         return self._metrics[trial.number, metric]
+
+    def _in_cycle(self, trial: Trial, metric: str, cycle: int | None) -> np.ndarray:
+        peers, protocol = self._folder.matches(trial, "test", cycle), self._manifest.protocol
+        return np.mean([peer.metric(metric, protocol, self._repeats) for peer in peers], axis=0)
 
     def _interval(self, by_seed: list[np.ndarray], family: int) -> Interval:
         if not by_seed:

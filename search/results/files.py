@@ -1,35 +1,23 @@
 """Writing `trials.csv` and `best/`."""
 
-import csv
-import io
-import shutil
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
 from ruamel.yaml import YAML
 
-from fbod.storage import FORMAT_VERSION, published, write_text
+from fbod.data.dataset import Dataset
+from fbod.data.labelled_frames import LabelledFrames
+from fbod.spreadsheets import write_csv
+from fbod.storage import FORMAT_VERSION, published
+from fbod.trained import TrainedModel, load_model
 from search.jobs import COLUMNS, Trial
 from search.manifest import Manifest, given, plain
+from search.material import Material
 from search.plugins import Plugin
 from search.results.outcome import Outcome
-
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
-
-def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
-    """Write a table in which no text can run as a spreadsheet's formula."""
-
-    def inert(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
-
-    text = io.StringIO()
-    writer = csv.DictWriter(text, columns, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({key: inert(cell) for key, cell in row.items()} for row in rows)
-    write_text(path, text.getvalue())
 
 
 def write_trials(outcome: Outcome) -> None:
@@ -48,14 +36,18 @@ def write_trials(outcome: Outcome) -> None:
     write_csv(outcome.folder.table, columns, rows)
 
 
-def write_best(outcome: Outcome, plugins: Sequence[Plugin]) -> None:
-    """Copy the winner's detector, with the experiment file and plug-ins that retrain it."""
-    trial, _ = outcome.winner
-    home = outcome.folder.path / trial.name
+def write_best(outcome: Outcome, material: Material, plugins: Sequence[Plugin]) -> TrainedModel:
+    """Save the winner's detector, with the experiment file and plug-ins that retrain it."""
+    (trial, _), dataset = outcome.winner, material.dataset
+    model = load_model(outcome.folder.path / trial.name)
+    model = replace(
+        model,
+        names=dataset.names,
+        threshold=outcome.folder.matches(trial, "selection")[model.detecting_peer].best_cut(),
+        labelled=_labelled_frames(outcome, dataset),
+    )
     with published(outcome.folder.best) as draft:
-        draft.mkdir()
-        for path in (home / "model.json", *home.glob("peer-*.safetensors")):
-            shutil.copyfile(path, draft / path.name)
+        model.save(draft)
         copies = [f"plugins/{number}-{plugin.path.name}" for number, plugin in enumerate(plugins)]
         for copy, plugin in zip(copies, plugins, strict=True):
             (draft / copy).parent.mkdir(exist_ok=True)
@@ -63,6 +55,22 @@ def write_best(outcome: Outcome, plugins: Sequence[Plugin]) -> None:
         with (draft / "experiment.yaml").open("w", encoding="utf-8") as file:
             file.write(f"# Retrains trial {trial.number}. Format version {FORMAT_VERSION}.\n")
             YAML().dump(_retraining(trial, outcome.manifest) | {"plugins": copies}, file)
+    return model
+
+
+def _labelled_frames(outcome: Outcome, dataset: Dataset) -> LabelledFrames:
+    """Under a label budget, training frames that the winner never picked count as unlabelled."""
+    trial, result = outcome.winner
+    if not result.cycles:
+        return dataset.labelled()
+    picked = outcome.folder.labelled(trial, len(result.cycles) - 1).to_pydict()
+    frames = defaultdict(list)
+    for name, frame in sorted(zip(picked["clip"], picked["frame"], strict=True)):
+        frames[name].append(frame)
+    held_out = [(clip.footage, clip.frames) for clip in dataset.selection + dataset.test]
+    return LabelledFrames.of(
+        held_out + [(c.footage, np.array(frames[c.name])) for c in dataset.train]
+    )
 
 
 def _retraining(trial: Trial, manifest: Manifest) -> dict[str, Any]:
@@ -78,6 +86,7 @@ def _retraining(trial: Trial, manifest: Manifest) -> dict[str, Any]:
             "search": {"seed": trial.seed, "seeds": 0, "metric": manifest.search.metric},
             "evaluation": {"protocol": manifest.protocol},
         }
+        | given({"labelling": manifest.labelling})
     )
 
 

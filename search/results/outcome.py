@@ -5,8 +5,10 @@ from functools import cached_property
 from typing import Any
 
 from search.folder import SearchFolder
+from search.jobs import AREA
 from search.manifest import Manifest
 from search.results.comparisons import Comparison, Evidence
+from search.results.savings import LabelCurve, random_baseline
 from search.results.sentence import verdict_sentence
 from search.results.standings import Finished, Standing, pareto_front, ranked, standings, winner
 
@@ -19,6 +21,11 @@ class Outcome:
     @property
     def metric(self) -> str:
         return self.manifest.search.ranking_metric
+
+    @property
+    def objective(self) -> str:
+        """What the entries are ranked and judged by."""
+        return AREA * bool(self.manifest.labelling) + self.metric
 
     @cached_property
     def finished(self) -> list[Finished]:
@@ -43,7 +50,7 @@ class Outcome:
 
     @property
     def verdict(self) -> str:
-        return verdict_sentence(self.comparisons, self.metric, self.manifest.labels[0])
+        return verdict_sentence(self.comparisons, self.objective, self.manifest.labels[0])
 
     @cached_property
     def pareto(self) -> list[Finished]:
@@ -53,6 +60,24 @@ class Outcome:
             self.manifest.search.metric,
         )
         return pareto_front(searched, metrics) if len(metrics) > 1 else []
+
+    @cached_property
+    def label_curves(self) -> dict[str, Any] | None:
+        """Accuracy against labels: on the test clips, if there are confirm trials."""
+        if not (self.manifest.labelling and self.entries):
+            return None
+        confirmed = [entry for entry in self.entries if entry.confirmed]
+        role, entries = ("test", confirmed) if confirmed else ("selection", self.entries)
+        baseline = random_baseline(entries)
+        random = LabelCurve.of(baseline, role, self.metric) if baseline else None
+        return {
+            "clips": role,
+            "random": random and random.label,
+            "entries": [LabelCurve.of(e, role, self.metric).as_json(random) for e in entries],
+            "tied": [
+                e.label for e in entries if any(c["tied"] for _, r in e.evidence for c in r.cycles)
+            ],
+        }
 
     def summary(self, best_test: dict[str, float] | None) -> dict[str, Any]:
         best = None
@@ -75,4 +100,5 @@ class Outcome:
             "verdict": self.verdict,
             "comparisons": [comparison.as_json() for comparison in self.comparisons],
             "pareto": front,
+            "labelling": self.label_curves,
         }

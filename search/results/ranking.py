@@ -10,13 +10,13 @@ from rich.console import Console
 from rich.table import Table
 
 from search.results.outcome import Outcome
-from search.wording import assignments
+from search.wording import assignments, plus_minus
 
 
 def print_ranking(
     console: Console, outcome: Outcome, summary: dict[str, Any], local_ui: bool
 ) -> None:
-    metric, manifest = outcome.metric, outcome.manifest
+    metric, manifest = outcome.objective, outcome.manifest
     verdicts = {c["label"]: c for c in summary["comparisons"] if c["metric"] == metric}
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for header in ("entry", f"selection\n{metric}", f"test\n{metric}", "test\nfdr", "test\nrecall"):
@@ -29,19 +29,35 @@ def print_ranking(
         table.add_row(entry.label, *means, _against(verdicts.get(entry.label)))
     console.print(table, soft_wrap=False)
     console.print(summary["verdict"])
+    if curves := summary.get("labelling"):
+        _print_curves(console, curves, outcome.metric)
 
     best, (trial, _) = summary["best"], outcome.winner
     chosen = assignments(trial.setting.flat(), manifest.searched[trial.label])
     where = os.path.relpath(outcome.folder.path)
     where = str(outcome.folder.path) if where.startswith("..") else where
     title = f"{trial.title} ({chosen})" if chosen else trial.title
-    console.print(f"\nBest      {title}: test {metric} {best['test'][metric]:.3f}")
+    console.print(f"\nBest      {title}: test {outcome.metric} {best['test'][outcome.metric]:.3f}")
     console.print(f"Detector  {where}/best")
     console.print(f"Report    {where}/report.html")
     ui = f"fbod-search ui {shlex.quote(where)}"
     console.print(
         f"MLflow    {ui if local_ui else f'experiment {manifest.name!r} at your tracking.uri'}"
     )
+
+
+def _print_curves(console: Console, curves: dict[str, Any], metric: str) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    saved = [f"labels saved over {curves['random']}"] * bool(curves["random"])
+    heading = f"{curves['clips']} {metric} at labels"
+    for header in (heading, *map(str, curves["entries"][0]["labels"]), *saved):
+        table.add_column(header, overflow="fold")
+    for entry in curves["entries"]:
+        saving = [plus_minus(entry["labels_saved"], entry["labels_saved_interval"])] * len(saved)
+        table.add_row(entry["label"], *(f"{mean:.3f}" for mean in entry["mean"]), *saving)
+    console.print(table, soft_wrap=False)
+    for label in curves["tied"]:
+        console.print(f"{label} found all frames equally uncertain, so it picked them in order.")
 
 
 def _against(comparison: dict[str, Any] | None) -> str:

@@ -48,7 +48,9 @@ def standings(labels: list[str], finished: list[Finished], search: Search) -> li
 
 def ranked(entries: list[Standing], metric: str) -> list[Standing]:
     """Order entries by their mean. A best search trial flatters, so confirmed ones come first."""
-    return sorted(entries, key=lambda e: (not e.confirmed, -fmean(e.values("selection", metric))))
+    return sorted(
+        entries, key=lambda e: (not e.confirmed, -fmean(r.merit(metric) for _, r in e.evidence))
+    )
 
 
 def winner(entries: list[Standing], metric: str) -> Finished:
@@ -56,14 +58,13 @@ def winner(entries: list[Standing], metric: str) -> Finished:
 
 
 def best_of(finished: list[Finished], metric: str) -> Finished:
-    return max(finished, key=lambda each: each[1].mean("selection", metric))
+    return max(finished, key=lambda each: each[1].merit(metric))
 
 
 def pareto_front(finished: list[Finished], metrics: Sequence[str]) -> list[Finished]:
     """Return the trials that no other beats on one of `metrics` without losing on another."""
     gains = [
-        [result.mean("selection", m) * (-1 if m == "fdr" else 1) for m in metrics]
-        for _, result in finished
+        [result.merit(m) * (-1 if m == "fdr" else 1) for m in metrics] for _, result in finished
     ]
 
     def beaten(own: list[float]) -> bool:

@@ -3,12 +3,13 @@
 from rich.console import Console
 
 from fbod.models import MODELS
-from strategies.registry import DISCREPANCIES, STRATEGIES
+from strategies.registry import DISCREPANCIES, PICKS, STRATEGIES
 
 
 def print_catalogue(console: Console) -> None:
     for title, registry in (
         ("Strategies", STRATEGIES),
+        ("Picks", PICKS),
         ("Discrepancies", DISCREPANCIES),
         ("Models", MODELS),
     ):

@@ -9,6 +9,7 @@ from rich.console import Console
 
 from fbod.data.cache import cache_folder
 from fbod.errors import InputError
+from fbod.storage import read_json
 from search.execution.database import ARTIFACTS, database_uri
 from search.folder import SearchFolder
 
@@ -19,6 +20,7 @@ RUNS_PAGE = "#/experiments/1/runs?workflowType=machine_learning"  # the first ho
 def serve(path: Path, port: int, console: Console) -> None:
     folder = SearchFolder.existing(path)
     folder.check_usable()
+    read_json(folder.manifest)  # refuses a newer format
     if not folder.database.exists():
         raise InputError(f"{path}: has no mlflow.db. If it set tracking.uri, its runs are there.")
     try:

@@ -1,0 +1,1 @@
+"""Active learning: label budgets, uncertainty, what to label next, and the blur filter."""

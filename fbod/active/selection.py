@@ -1,0 +1,87 @@
+"""Choosing the frames most worth labelling. Memory holds four numbers a frame, and no pixels."""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from fbod.active.blur import BlurFilter, sharpness
+from fbod.active.uncertainty import Uncertainty
+from fbod.data.footage import Footage
+from fbod.data.labelled_frames import LabelledFrames, file_key
+from fbod.data.readers.annotation import Findings
+from fbod.inference.stream import Moment, moments_of, prefetched
+from fbod.trained import TrainedModel
+from strategies import Pool
+from strategies.pool import GAP_SECONDS
+
+SMALLEST_GAP = GAP_SECONDS / 4  # closer frames are near-duplicates: better fewer than those
+
+
+class Choice(NamedTuple):
+    footage: Footage
+    frame: int
+    uncertainty: float
+
+
+@dataclass
+class Selection:
+    measure: str
+    choices: list[Choice] = field(default_factory=list)
+    scored: int = 0
+    gap: float = GAP_SECONDS  # between any two frames of one clip that are chosen or labelled
+    tied: bool = False
+
+
+def select(
+    model: TrainedModel,
+    pool: Sequence[Footage],
+    count: int,
+    labelled: LabelledFrames,
+    findings: Findings,
+    blur: BlurFilter | None = None,
+    step: int = 1,
+) -> Selection:
+    """Score every `step`-th frame of `pool` that is not `labelled`, and take the best `count`."""
+    uncertainty = Uncertainty(model)
+    selection, fences, rows = Selection(uncertainty.measure), array("d"), array("d")
+    numbers = {id(footage): number for number, footage in enumerate(pool)}
+
+    def candidates() -> Iterator[Moment]:
+        seen: set[str] = set()
+        for number, footage in enumerate(pool):
+            if (key := file_key(footage.files[0])) in seen:
+                findings.left_out["copies of another file"] += 1
+                continue
+            seen.add(key)
+            known = labelled.frames_of(footage)
+            findings.left_out["frames that have labels"] += len(known)
+            for frame in known:
+                fences.extend((number, frame / footage.rate))
+            wanted = [frame for frame in footage.numbers[::step] if frame not in known]
+            with findings.noting_faults():
+                yield from moments_of(footage, model.size, model.sight, wanted)
+
+    for moment, value in uncertainty.of(prefetched(candidates())):
+        if blur and blur.rejects(value, sharpness(moment.image)):
+            findings.left_out["blurred frames"] += 1
+        else:
+            rows.extend((numbers[id(moment.source)], moment.frame, moment.seconds, value))
+
+    table = torch.as_tensor(np.asarray(rows).reshape(-1, 4))
+    if not len(table):
+        return selection
+    values = table[:, 3]
+    frames = Pool(values, table[:, [0, 2]], torch.as_tensor(np.asarray(fences)).view(-1, 2), count)
+    while not frames.full:
+        gap, (number, frame, _, value) = frames.gap, table[frames.take_best(values)].tolist()
+        if frames.gap < SMALLEST_GAP:
+            break
+        selection.gap = min(gap, frames.gap)
+        selection.choices.append(Choice(pool[int(number)], int(frame), value))
+    selection.choices.sort(key=lambda choice: -choice.uncertainty)
+    selection.scored, selection.tied = len(table), len(table) > 1 and bool(values.std() == 0)
+    return selection

@@ -1,0 +1,36 @@
+"""How unsure a trained model is of frames that stream past."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import torch
+
+from fbod.active.evidence import evidence_of
+from fbod.inference.stream import Moment, in_batches, stacked
+from fbod.trained import TrainedModel
+from strategies import Pick
+from strategies.registry import PICKS
+
+
+class Uncertainty:
+    """The discrepancy of its twin heads, else that of its peers, else entropy."""
+
+    def __init__(self, model: TrainedModel) -> None:
+        name = "discrepancy" if model.classifiers > 1 else "peers" if model.peers[1:] else "entropy"
+        self._pick: Pick = PICKS[name].call(model.discrepancy)
+        others = [peer for peer in range(len(model.peers)) if peer != model.detecting_peer]
+        self._peers = [
+            model.runner(peer=p) for p in [model.detecting_peer, *others][: self._pick.peers]
+        ]
+        self._batch_size = self._peers[0].batch_size(model.size)
+        between = {"discrepancy": "its twin heads", "peers": "its peers"}.get(name)
+        kind = model.discrepancy["pick_discrepancy"]
+        self.measure = f"the {kind} discrepancy of {between}" if between else "entropy"
+
+    def of(self, moments: Iterable[Moment]) -> Iterator[tuple[Moment, float]]:
+        for batch in in_batches(moments, self._batch_size):
+            windows = stacked(batch, self._peers[0].device)
+            pictures = np.array([moment.fit.picture for moment in batch])
+            with torch.no_grad():
+                values, _ = self._pick.assess(evidence_of(self._peers, windows, pictures))
+            yield from zip(batch, values.tolist(), strict=True)

@@ -1,0 +1,112 @@
+"""Counting a data set, and finding everything that would spoil a study of it."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fbod.data.assembly import Assembly, Layout
+from fbod.data.clip import BOX, Clip
+from fbod.data.dataset import ROLES, Dataset, dataset_of
+from fbod.data.files import folded
+from fbod.data.footage import Video, is_still
+from fbod.data.labels import class_names, cleaned, read_labels
+from fbod.data.letterbox import default_size
+from fbod.data.readers.annotation import Findings
+from fbod.data.sizing import box_sides, refuse_vanishing_boxes
+
+SPLITS = ("train", "val", "test")
+PERCENTILES = {"min": 0, "p10": 10, "median": 50, "p90": 90, "max": 100}
+
+
+@dataclass(frozen=True)
+class Audit:
+    format: str
+    stated: dict[str, int]  # what the label files hold, whether or not its footage is there
+    splits: dict[str, list[Clip]]
+    dataset: Dataset | None  # as a search would divide it, if it can be
+    size: tuple[int, int] | None
+    findings: Findings
+
+    @classmethod
+    def of(
+        cls,
+        path: Path,
+        layout: Layout,
+        classes: Collection[str] | None = None,
+        size: tuple[int, int] | None = None,
+        decode: bool = True,
+    ) -> "Audit":
+        findings, root = Findings(audit=True), path.resolve()
+        files, kind, annotations = read_labels(root, layout, findings)
+        frames = [boxes for labels in annotations for boxes in labels.frames.values()]
+        stated = {"frames": len(frames), "boxes": sum(map(len, frames))}
+        read = Assembly(files, layout, findings).clips(annotations)
+        names = class_names(read) if classes is None else list(map(folded, classes))
+        splits = cleaned({s: read[s] for s in SPLITS if s in read}, names, Counter())
+        clips, dataset = [clip for split in splits.values() for clip in split], None
+        if clips:
+            with findings.noting_faults():
+                dataset = dataset_of(read, root, classes, findings)
+            size = size or default_size(dataset.train if dataset else clips)
+            with findings.noting_faults():
+                refuse_vanishing_boxes(dataset.train if dataset else clips, size, findings.remarks)
+        if decode:
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(lambda clip: _decode(clip, findings), clips))
+        return cls(kind.name, stated, splits, dataset, size, findings)
+
+    @property
+    def clips(self) -> list[Clip]:
+        return [clip for split in self.splits.values() for clip in split]
+
+    def as_json(self) -> dict[str, Any]:
+        boxes = np.concatenate([np.empty(0, BOX), *(clip.boxes for clip in self.clips)])
+        sizes = Counter("{}×{}".format(*clip.footage.size) for clip in self.clips)
+        roles = {role: getattr(self.dataset, role) for role in ROLES} if self.dataset else {}
+        return {
+            "format": self.format,
+            "stated": self.stated,
+            "splits": {name: _counts(clips) for name, clips in self.splits.items()},
+            "roles": {name: _counts(clips) for name, clips in roles.items()},
+            "stills": sum(is_still(clip.footage) for clip in self.clips),
+            "classes": dict(Counter(boxes["name"]).most_common()),
+            "grades": dict(sorted(Counter(boxes["grade"].tolist()).items())),
+            "ignored": int(boxes["ignored"].sum()),
+            "frame_sizes": dict(sizes.most_common()),
+            "size": self.size,
+            "box_sides": {
+                "source": _spread(box_sides(self.clips)),
+                "resized": _spread(box_sides(self.clips, self.size)),
+            },
+            "notes": self.findings.notes,
+            "problems": self.findings.faults,
+        }
+
+
+def _decode(clip: Clip, findings: Findings) -> None:
+    """A video is only known to be whole once it has been played to its last labelled frame."""
+    frames = clip.frames[-1:] if isinstance(clip.footage, Video) else clip.frames
+    with findings.noting_faults():
+        for _ in clip.footage.read(frames.tolist()):
+            pass
+
+
+def _counts(clips: Sequence[Clip]) -> dict[str, int]:
+    frames = sum(len(clip.frames) for clip in clips)
+    return {
+        "clips": len(clips),
+        "frames": frames,
+        "boxes": sum(len(clip.boxes) for clip in clips),
+        "empty_frames": frames - sum(len(np.unique(clip.boxes["frame"])) for clip in clips),
+    }
+
+
+def _spread(values: np.ndarray) -> dict[str, float]:
+    if not len(values):
+        return {}
+    return {name: round(float(np.percentile(values, p)), 1) for name, p in PERCENTILES.items()}

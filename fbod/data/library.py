@@ -1,0 +1,128 @@
+"""Finding the video or images that a label file means. Its paths are often another machine's."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+from typing import TypeVar
+
+from fbod.data.files import Files, folded
+from fbod.data.footage import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from fbod.data.readers.annotation import Annotation
+from fbod.data.runs import Run, runs_among
+from fbod.errors import InputError
+
+Reel = Path | Run  # a video, or images in its place
+Found = TypeVar("Found", bound=Reel)
+KNOWN_ENDINGS = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {".json", ".txt", ".xml"}
+PLAIN_FOLDERS = {"img", "img1", "images", "frames", "default"}  # their parent names the clip
+
+
+def stated_path(media: str) -> PurePosixPath:
+    return PurePosixPath(media.replace("\\", "/"))
+
+
+def stem_of(media: str) -> str:
+    path = stated_path(media)
+    return path.stem if path.suffix.lower() in KNOWN_ENDINGS else path.name
+
+
+def name_of(reel: Reel) -> str:
+    if isinstance(reel, Path):
+        return reel.stem
+    names = (part for part in reversed(reel.path.parts) if folded(part) not in PLAIN_FOLDERS)
+    return next(names)
+
+
+def path_of(reel: Reel) -> Path:
+    return reel if isinstance(reel, Path) else reel.path
+
+
+class Library:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self.videos, self.images = files.ending(VIDEO_SUFFIXES), files.ending(IMAGE_SUFFIXES)
+        self._videos_named = _by_name(self.videos)
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        return runs_among(self.images)
+
+    @cached_property
+    def run_of(self) -> dict[Path, Run]:
+        return {path: run for run in self.runs for _, path in run.numbered}
+
+    def image(self, labels: Annotation) -> Path | None:
+        return self._likeliest(self._images_named.get(folded(stem_of(labels.media)), []), labels)
+
+    def video(self, name: str, labels: Annotation) -> Path | None:
+        return self._likeliest(self._videos_named.get(folded(name), []), labels)
+
+    def reel(self, labels: Annotation) -> Reel | None:
+        """Return the video that `labels` name, else their images, else what lies beside them."""
+        name = stem_of(labels.media)
+        named = self.video(name, labels) or self._likeliest(
+            self._runs_named.get(folded(name), []), labels
+        )
+        return named or (self.beside(labels) if labels.counts == "position" else None)
+
+    def beside(self, labels: Annotation) -> Reel | None:
+        """Return the only reel in the label file's folder, or one named as the file or folder."""
+        home = labels.origin.parent
+        home = home.parent if folded(home.name) in ("gt", "annotations") else home
+        for name in (labels.origin.stem, home.name):
+            if video := self.video(name, labels):
+                return video
+        if labels.origin.suffix.lower() == ".mat":
+            return None
+        for reels in (self.videos, self.runs):
+            if near := [reel for reel in reels if path_of(reel).is_relative_to(home)]:
+                return near[0] if len(near) == 1 else None
+        return None
+
+    @cached_property
+    def _images_named(self) -> dict[str, list[Path]]:
+        return _by_name(self.images)
+
+    @cached_property
+    def _runs_named(self) -> dict[str, list[Run]]:
+        return _by_name(self.runs)
+
+    def _likeliest(self, candidates: Sequence[Found], labels: Annotation) -> Found | None:
+        """Prefer what agrees with the stated path, then what lies as the label file does."""
+        if len(candidates) < 2:
+            return next(iter(candidates), None)
+        stated = [folded(part) for part in reversed(stated_path(labels.media).parts)]
+        origin = self._files.parts(labels.origin.parent)
+        split = labels.split or self._files.split_of(labels.origin)
+
+        def likeness(candidate: Reel) -> tuple[object, ...]:
+            path = path_of(candidate)
+            own, folders = [folded(p) for p in reversed(path.parts)], self._files.parts(path.parent)
+            return (
+                _shared_start(own[1:], stated[1:]),
+                split is not None and self._files.split_of(path) == split,
+                len(set(folders) & set(origin)),
+                _shared_start(folders, origin),
+                own[:1] == stated[:1],
+                -len(folders),
+            )
+
+        first, second = sorted(candidates, key=likeness, reverse=True)[:2]
+        if likeness(first) == likeness(second):
+            raise InputError(
+                f"{labels.origin}: could mean {path_of(first)} or {path_of(second)}. Keep one."
+            )
+        return first
+
+
+def _shared_start(a: Sequence[str], b: Sequence[str]) -> int:
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(a, b, strict=False))))
+
+
+def _by_name(reels: Sequence[Found]) -> dict[str, list[Found]]:
+    named = defaultdict(list)
+    for reel in reels:
+        named[folded(name_of(reel))].append(reel)
+    return named

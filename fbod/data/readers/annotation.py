@@ -1,0 +1,131 @@
+"""What every reader yields: labels as their file states them, before the footage is found."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from fbod.data.files import Files, folded
+from fbod.errors import InputError
+
+MAX_FRAMES = 10_000_000  # in one clip: four days of video
+MAX_INTERPOLATED = 5_000_000  # boxes in one file
+
+
+class Label(NamedTuple):
+    corners: tuple[float, float, float, float]  # 0-based and continuous
+    name: str
+    grade: int = 0
+    ignored: bool = False
+
+    @classmethod
+    def of(
+        cls, corners: Iterable[float | str], name: object, grade: int = 0, ignored: bool = False
+    ) -> "Label":
+        x1, y1, x2, y2 = map(float, corners)
+        if not math.isfinite(x1 + y1 + x2 + y2):
+            raise ValueError("a corner is not a finite number")
+        return cls((x1, y1, x2, y2), folded(str(name)) or "object", grade, ignored)
+
+
+@dataclass
+class Annotation:
+    """The labels of one video or image."""
+
+    origin: Path
+    media: str  # its name or path, perhaps on another machine; "" if the file gives none
+    frames: dict[int, list[Label]]  # an image has frame 0
+    # What a frame's number is. "position": from 0. "number": as in an image's name, and in a video
+    # from 0 or 1. "image": there is only one.
+    counts: Literal["image", "position", "number"] = "image"
+    empty: range = range(0)  # the other frames that were looked at, as far as the footage goes
+    size: tuple[int, int] | None = None
+    length: int | None = None  # that the labelling tool took the video to have
+    relative: bool = False  # corners are shares of the size
+    split: str | None = None
+
+
+@dataclass
+class Findings:
+    """What the user should hear of. A fault stops the reading, unless it is for an audit."""
+
+    audit: bool = False
+    remarks: list[str] = field(default_factory=list)
+    left_out: Counter[str] = field(default_factory=Counter)
+    faults: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def noting_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if not self.audit:
+                raise
+            self.faults.append(str(error))
+
+    @property
+    def notes(self) -> list[str]:
+        counts = [f"Left out {count} {what}." for what, count in self.left_out.items() if count]
+        return self.remarks + counts
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    claims: Callable[[Files], list[Path]]  # the label files that are in this format
+    read: Callable[[Path, Files, Findings], Iterable[Annotation]]  # one of them
+    unmarked: str  # what a frame without boxes means
+
+
+def frame_number(text: object) -> int:
+    number = float(str(text))
+    if not 0 <= number < MAX_FRAMES or number % 1:
+        raise ValueError(f"frame {text} is not a whole number from 0 to {MAX_FRAMES:,}")
+    return int(number)
+
+
+def stated_size(width: object, height: object) -> tuple[int, int] | None:
+    """Tools that do not know the size leave it out, or write 0."""
+    size = round(float(str(width or 0))), round(float(str(height or 0)))
+    return size if min(size) > 0 else None
+
+
+def around(points: Iterable[Sequence[float]]) -> tuple[float, float, float, float]:
+    xs, ys = zip(*((float(x), float(y)) for x, y in points), strict=True)
+    if math.isnan(sum(xs + ys)):  # `min` would pass over it
+        raise ValueError("a corner is not a finite number")
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def turned(corners: Sequence[float], degrees: float, pivot: complex) -> tuple[float, ...]:
+    """Return the upright box around one that is turned clockwise about `pivot`."""
+    if not degrees:
+        return tuple(corners)
+    turn = math.e ** (1j * math.radians(degrees))
+    points = [pivot + (complex(x, y) - pivot) * turn for x in corners[::2] for y in corners[1::2]]
+    return around((point.real, point.imag) for point in points)
+
+
+Key = tuple[int, Label | None, bool]  # a frame, the box there, and whether it moves on to the next
+
+
+def along_tracks(tracks: list[list[Key]], step: int = 1) -> Iterator[tuple[int, Label]]:
+    """Yield each track's boxes, and those on the straight way from each key frame to the next."""
+    legs = []
+    for keys in tracks:
+        keys = sorted(keys, key=lambda key: key[0])
+        for (frame, label, moves), (end, target, _) in zip(
+            keys, [*keys[1:], *keys[-1:]], strict=True
+        ):
+            if label:
+                legs.append((frame, label, max(end, frame + 1) if moves else frame + 1, target))
+    if sum(end - frame for frame, _, end, _ in legs) > MAX_INTERPOLATED * step:
+        raise ValueError(f"its tracks come to more than the limit of {MAX_INTERPOLATED:,} boxes")
+    for frame, label, end, target in legs:
+        ends = list(zip(label.corners, (target or label).corners, strict=True))
+        for between in range(frame, end, step):
+            share = (between - frame) / (end - frame)
+            yield between, Label.of((a + share * (b - a) for a, b in ends), *label[1:])

@@ -1,0 +1,1 @@
+"""Using a trained detector on new footage, a few frames in memory at a time."""

@@ -1,0 +1,87 @@
+"""Linking detections over time into events: one object, from when it appears until it is gone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from fbod.inference.detecting import Detections
+from fbod.inference.sources import Source
+
+PATIENCE_SECONDS = 0.5  # that an object may go unseen
+REACH = 2.0  # how far from where it was expected it may be found, in its own sizes
+MIN_SIGHTINGS = 3
+THUMBNAIL_SIDE = 128
+
+
+@dataclass
+class Event:
+    source: Source
+    name: str
+    first: int
+    last: int
+    box: np.ndarray  # at its last sighting
+    velocity: np.ndarray = field(default_factory=lambda: np.zeros(2))  # pixels a frame
+    sightings: int = 0
+    score: float = 0.0  # the highest
+    best_frame: int = 0
+    thumbnail: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    def distance(self, frame: int, boxes: np.ndarray) -> np.ndarray:
+        expected = _centres(self.box) + self.velocity * (frame - self.last)
+        side = max(8.0, *(self.box[2:] - self.box[:2]))
+        return np.linalg.norm(_centres(boxes) - expected, axis=-1) / side
+
+    def see(self, found: Detections, number: int) -> None:
+        box = found.boxes[number]
+        if self.sightings:
+            moved = (_centres(box) - _centres(self.box)) / (found.frame - self.last)
+            self.velocity = moved if self.sightings == 1 else (self.velocity + moved) / 2
+        self.box, self.last, self.sightings = box, found.frame, self.sightings + 1
+        if found.scores[number] > self.score:
+            self.score, self.best_frame = float(found.scores[number]), found.frame
+            self.thumbnail = thumbnail(found.image, box)[0]
+
+
+class Tracker:
+    """Holds only the events that are still going on."""
+
+    def __init__(self) -> None:
+        self._open: list[Event] = []
+
+    def add(self, found: Detections) -> Iterator[Event]:
+        """Take the next frame's detections, and yield the events that have ended."""
+        patience = PATIENCE_SECONDS * found.source.rate
+        yield from self.close(
+            [e for e in self._open if e.source is found.source and found.frame - e.last <= patience]
+        )
+        free = set(range(len(found.boxes)))
+        distances = np.array([event.distance(found.frame, found.boxes) for event in self._open])
+        near = np.argwhere(distances.reshape(len(self._open), len(free)) <= REACH).tolist()
+        for track, number in sorted(near, key=lambda pair: distances[tuple(pair)]):
+            event = self._open[track]
+            if number in free and event.last < found.frame and event.name == found.classes[number]:
+                event.see(found, number)
+                free.remove(number)
+        for number in sorted(free):
+            name, box = found.classes[number], found.boxes[number]
+            self._open.append(Event(found.source, name, found.frame, found.frame, box))
+            self._open[-1].see(found, number)
+
+    def close(self, going_on: list[Event] | None = None) -> Iterator[Event]:
+        kept = set(map(id, going_on or []))
+        ended, self._open = [e for e in self._open if id(e) not in kept], going_on or []
+        return (event for event in ended if event.sightings >= MIN_SIGHTINGS)
+
+
+def thumbnail(image: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a square around `box`, and the box's corners in it."""
+    side = max(48, int(2.5 * (box[2:] - box[:2]).max()))
+    patch = cv2.getRectSubPix(image, (side, side), (_centres(box) - 0.5).tolist())
+    corners = (box - np.tile(_centres(box) - side / 2, 2)) * THUMBNAIL_SIDE / side
+    return cv2.resize(patch, (THUMBNAIL_SIDE, THUMBNAIL_SIDE)), corners
+
+
+def _centres(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2

@@ -1,0 +1,81 @@
+"""What a detector can be run on: a video, an image, a folder of either, or a live stream."""
+
+import re
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import cv2
+
+from fbod.data.files import Files
+from fbod.data.footage import (
+    IMAGE_SUFFIXES,
+    VIDEO_SUFFIXES,
+    Footage,
+    Frames,
+    Images,
+    Video,
+    open_capture,
+    size_and_rate,
+)
+from fbod.data.readers.annotation import Findings
+from fbod.data.runs import runs_among
+from fbod.errors import InputError, without_credentials
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A camera or an address. It plays once, until it ends or the user stops it."""
+
+    path: str  # without any password
+    size: tuple[int, int]
+    rate: float
+    capture: cv2.VideoCapture
+
+    @classmethod
+    def open(cls, address: str) -> "Stream":
+        camera = re.fullmatch(r"(?:/dev/video)?(\d+)", address)
+        capture = cv2.VideoCapture(int(camera[1])) if camera else open_capture(address)
+        if not capture.isOpened():
+            raise InputError(f"{without_credentials(address)}: no video stream answers there.")
+        return cls(without_credentials(address), *size_and_rate(capture), capture)
+
+    def file_of(self, frame: int) -> str:
+        return self.path
+
+    def play(self) -> Frames:
+        for frame in count():
+            found, image = self.capture.read()
+            if not found:
+                return
+            yield frame, image
+
+
+Source = Footage | Stream
+
+
+def is_live(target: str | Path) -> bool:
+    named = re.fullmatch(r"\w+://.+|/dev/video\d+|\d{1,2}", str(target))
+    return bool(named) and not Path(target).is_file() and not Path(target).is_dir()
+
+
+def footage_at(path: Path, stills: bool, findings: Findings) -> list[Footage]:
+    """Unless `stills`, numbered images that look like the frames of a video count as one."""
+    if path.is_file():
+        is_image = path.suffix.lower() in IMAGE_SUFFIXES
+        return [Images.open({0: path}) if is_image else Video.open(path)]
+    if not path.is_dir():
+        raise InputError(f"{path}: no such file or folder.")
+    files, found, framed = Files(path), list[Footage](), set[Path]()
+    videos, images = files.ending(VIDEO_SUFFIXES), files.ending(IMAGE_SUFFIXES)
+    if not (videos or images):
+        raise InputError(f"{path}: holds no video and no image.")
+    for run in [] if stills else runs_among(images):
+        with findings.noting_faults():
+            if run.looks_like_video():
+                found.append(Images.open(run.by_frame()))
+                framed.update(run.by_frame().values())
+    for file in videos + [image for image in images if image not in framed]:
+        with findings.noting_faults():
+            found += footage_at(file, stills, findings)
+    return sorted(found, key=lambda footage: footage.files[0])

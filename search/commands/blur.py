@@ -1,0 +1,87 @@
+"""`fbod-search blur`: the blur experiment, its page, and the fitted filter on a user's footage."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from fbod.active.blur import MEASURES, BlurFilter, Cut, Sample, sharpness
+from fbod.active.uncertainty import Uncertainty
+from fbod.data.dataset import Dataset
+from fbod.data.readers.annotation import Findings
+from fbod.inference.stream import all_moments, prefetched
+from fbod.spreadsheets import csv_rows
+from fbod.trained import TrainedModel
+from search.report.blur_page import write_blur_page
+
+
+@dataclass(frozen=True)
+class Request:
+    sigma: float
+    seed: int
+    folder: Path
+    apply_to: Path | None
+
+
+def blur(
+    model: TrainedModel, dataset: Dataset, request: Request, as_json: bool, console: Console
+) -> list[str]:
+    """Return what was wrong with any file that the filter could not be applied to."""
+    findings, uncertainty = Findings(audit=True), Uncertainty(model)
+    footage = model.footage(request.apply_to, findings) if request.apply_to else []
+    samples = {
+        split: Sample.of(model, getattr(dataset, split), request.sigma, request.seed)
+        for split in ("train", "test")
+    }
+    train, fitted = samples["train"], BlurFilter.fitted(samples["train"], model)
+    cuts = {name: Cut.fitted(train.values[name], train.is_blurred) for name in MEASURES}
+    results: dict[str, dict[str, Any]] = {
+        name: {split: cut.figures(s.values[name], s.is_blurred) for split, s in samples.items()}
+        | asdict(cut)
+        for name, cut in cuts.items()
+    }
+    fitted.write(request.folder / "filter.json")
+    write_blur_page(request.folder / "blur.html", samples, cuts, uncertainty.measure, request.sigma)
+
+    rejected = frames = 0
+    if footage:
+        moments = prefetched(all_moments(footage, lambda _: model.size, model.sight, findings))
+        columns = ("path", "frame", *MEASURES, "blurred")
+        with csv_rows(request.folder / "blurred.csv", columns) as write:
+            for moment, value in uncertainty.of(moments):
+                values = value, sharpness(moment.image)
+                is_blurred = fitted.rejects(*values)
+                write(
+                    [
+                        str(moment.source.file_of(moment.frame)),
+                        moment.frame,
+                        *values,
+                        int(is_blurred),
+                    ]
+                )
+                rejected, frames = rejected + is_blurred, frames + 1
+
+    if as_json:
+        details = {"measure": uncertainty.measure, "sigma": request.sigma, "filter": fitted.measure}
+        print(json.dumps(results["uncertainty"] | details | {"laplacian": results["laplacian"]}))
+        return findings.faults
+    table = Table("measure", "frames", "accuracy", "precision", "recall", "f1", box=box.SIMPLE_HEAD)
+    for name, result in results.items():
+        for split in samples:
+            table.add_row(name, split, *(f"{value:.3f}" for value in result[split].values()))
+    console.print(table, soft_wrap=False)
+    cut = cuts["uncertainty"]
+    console.print(f"Uncertainty is {uncertainty.measure}. Blur makes it {cut.side}er.")
+    console.print(f"Plots   {request.folder / 'blur.html'}")
+    console.print(
+        f"Filter  {request.folder / 'filter.json'}, by {fitted.measure}, for select --sharp"
+    )
+    if footage:
+        console.print(
+            f"Marked  {rejected:,} of {frames:,} frames in {request.folder / 'blurred.csv'}"
+        )
+    return findings.faults

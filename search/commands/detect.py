@@ -1,0 +1,66 @@
+"""`fbod-search detect`: run a model over footage, and write what it finds as it goes."""
+
+import time
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+from rich.console import Console
+
+from fbod.data.readers.annotation import Findings
+from fbod.errors import InputError
+from fbod.inference import writers
+from fbod.inference.sources import is_live
+from fbod.trained import TrainedModel
+from search.commands.outputs import refuse_overwriting, require_empty
+
+
+@dataclass(frozen=True)
+class Outputs:
+    table: Path
+    video: Path | None
+    coco: Path | None
+    events: Path | None
+
+
+def detect(
+    model: TrainedModel,
+    target: str,
+    outputs: Outputs,
+    confidence: float | None,
+    tiled: bool,
+    console: Console,
+) -> list[str]:
+    """Return what was wrong with any file that could not be read to its end."""
+    findings, live, started = Findings(audit=True), is_live(target), time.perf_counter()
+    sources, detecting = model.sources(target, findings), model.detecting(confidence, tiled)
+    refuse_overwriting([outputs.table, outputs.video, outputs.coco], sources)
+    require_empty(outputs.events)
+    frames = boxes = 0
+    with ExitStack() as stack, console.status("Detecting") as status:
+        stream = stack.enter_context(closing(detecting.in_sources(sources, findings)))
+        if (first := next(stream, None)) is None:
+            raise InputError(
+                next(iter(findings.faults), "The stream ended before its first frame.")
+            )
+        blocks = [writers.table(outputs.table, live)]
+        blocks += [writers.annotated_video(outputs.video)] if outputs.video else []
+        blocks += [writers.coco(outputs.coco, model.names, Path(target))] if outputs.coco else []
+        blocks += [writers.events(outputs.events, live)] if outputs.events else []
+        takers = list(map(stack.enter_context, blocks))
+        try:
+            for found in chain([first], stream):
+                for take in takers:
+                    take(found)
+                frames, boxes = frames + 1, boxes + len(found.boxes)
+                if frames % 25 == 0:
+                    status.update(f"Detecting: {frames:,} frames")
+        except KeyboardInterrupt:
+            if not live:  # for a stream, this is how it ends
+                raise
+    console.print(
+        f"{boxes:,} detections above {detecting.confidence:.3f} in {frames:,} frames, at "
+        f"{frames / (time.perf_counter() - started):.0f} frames a second: {outputs.table}"
+    )
+    return findings.faults

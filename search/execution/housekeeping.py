@@ -1,0 +1,42 @@
+"""Deleting the weights that can no longer matter, so that disk does not grow with every trial."""
+
+from collections.abc import Iterable
+
+from search.config.sections import Search
+from search.folder import SearchFolder
+from search.jobs import Job, Result, TrialJob
+from search.results.standings import Finished, best_of, pareto_front
+
+
+class Housekeeper:
+    """Keeps the weights of each entry's leading search trials, of all reruns, and of their priors.
+
+    What an earlier run of the command left is not touched.
+    """
+
+    def __init__(self, folder: SearchFolder, search: Search) -> None:
+        self._folder, self._search = folder, search
+        self._leaders: dict[str, list[Finished]] = {}
+        self._kept: dict[str, TrialJob] = {}
+        self._own: set[str] = set()
+
+    def add(self, job: Job, result: Result, is_new: bool) -> None:
+        if is_new and self._search.keep != "all":
+            self._own.add(job.name)
+        if not isinstance(job, TrialJob) or result.status != "complete":
+            return
+        self._kept[job.name] = job
+        if job.trial.stage == "search":
+            rivals = [*self._leaders.get(job.trial.label, []), (job.trial, result)]
+            rivals.sort(key=lambda finished: finished[0].number)
+            best, metrics = best_of(rivals, self._search.ranking_metric), self._search.metric
+            front = pareto_front(rivals, metrics) if len(metrics) > 1 else []
+            leaders = self._leaders[job.trial.label] = [r for r in rivals if r in (best, *front)]
+            for trial, _ in (rival for rival in rivals if rival not in leaders):
+                del self._kept[trial.name]
+
+    def tidy(self, waiting: Iterable[TrialJob]) -> None:
+        needed = {each.name for job in (*self._kept.values(), *waiting) for each in job.with_needs}
+        for name in self._own - needed:
+            self._folder.remove_weights(name)
+        self._own &= needed

@@ -1,0 +1,85 @@
+"""Looking at a data set, and getting a first experiment file for it."""
+
+import json
+import shutil
+
+import cv2
+import pytest
+
+from search.config.experiment import load_experiment
+from search.material import Material
+from tests import label_writers as writers
+from tests.searching import write_experiment
+from tests.test_formats import photographs
+
+
+def test_inspect_counts_and_draws(cli, tmp_path):
+    writers.cvat_video(tmp_path / "data", reels := writers.random_reels(0))
+    found = json.loads(
+        cli("inspect", "data", "--json", "--sheet", "a.png", "--set", "data.size=[32, 32]").out
+    )
+    for split, counts in found["splits"].items():
+        frames = [boxes for reel in reels if reel.split == split for boxes in reel.frames]
+        assert (counts["frames"], counts["boxes"]) == (len(frames), sum(map(len, frames)))
+    sides = [
+        (max(b[2] - b[0], b[3] - b[1]), max(r.size)) for r in reels for f in r.frames for b in f
+    ]
+    assert found["box_sides"]["source"]["max"] == max(side for side, _ in sides)
+    assert found["box_sides"]["resized"]["max"] == pytest.approx(
+        max(32 * a / b for a, b in sides), 0.05
+    )
+    assert (found["format"], found["problems"], set(found["classes"])) == (
+        "cvat",
+        [],
+        {"bird", "drone"},
+    )
+    sheet = cv2.imread(str(tmp_path / found["contact_sheet"])).astype(int)
+    assert (sheet[..., 2] - sheet[..., 1] > 100).sum() > 1000, "boxes are drawn in red"
+    assert "No problem found" in cli("inspect", "data").out
+
+
+def test_inspect_lists_every_problem_and_a_search_stops_at_the_first(cli, tiny_folder, tmp_path):
+    data = shutil.copytree(tiny_folder, tmp_path / "data")
+    (data / "videos/train/train_1.mp4").unlink()
+    shutil.copy(data / "labels/train/train_2_000000.xml", data / "labels/train/train_2_000099.xml")
+    shutil.copy(data / "videos/train/train_0.mp4", data / "videos/test/test_0.mp4")
+    (data / "labels/val/val_0_000001.xml").write_text("<annotation>")
+    problems = " ".join(json.loads(cli("inspect", data, "--json", status=2).out)["problems"])
+    for cause in ("of clip train_1", "frame 99 of train_2", "same footage", "val_0_000001.xml"):
+        assert cause in problems
+    assert (
+        "val_0_000001.xml" in cli(write_experiment(tmp_path, data={"path": "data"}), status=2).err
+    )
+
+
+def test_a_size_that_shrinks_the_objects_to_nothing_is_refused_and_init_avoids_it(cli, tmp_path):
+    boxes = [[(9, 9, 12, 12, "bird")]] * 3
+    writers.fbd_sv(
+        tmp_path / "data", [writers.Reel(s, s, (1280, 64), boxes) for s in ("train", "val", "test")]
+    )
+    assert "shrink below 2 pixels" in cli("inspect", "data", status=2).err
+    assert "Raise data.size" in cli(write_experiment(tmp_path, data={"path": "data"}), status=2).err
+    cli("init", "data")
+    assert load_experiment(tmp_path / "experiments.yaml").data.size == (1280, 64)
+
+
+@pytest.mark.parametrize("stills", [False, True])
+def test_init_writes_a_file_that_suits_the_data(cli, tmp_path, stills):
+    data = tmp_path / 'my "clips": #1'
+    photographs(data, 30) if stills else writers.spreadsheet(data, writers.random_reels(0))
+    cli("init", data, "--output", "plans/first.yaml")
+    experiment = load_experiment(tmp_path / "plans/first.yaml")
+    material = Material.read(experiment.data, experiment.many_classes)
+    assert material.dataset.path == data
+    for setting in experiment.settings:
+        assert (setting.model.name == "retinanet") == stills
+        assert setting.recipe.steps_per_epoch(material.windows("train"))
+    assert "exists" in cli("init", data, "--output", "plans/first.yaml", status=2).err
+
+
+def test_the_frame_cache_can_be_cleared_under_a_set_that_is_in_use(cli, tiny_dataset):
+    frames = Material(None, False, tiny_dataset, (160, 128)).frames("train")
+    assert " 0 MB" not in cli("cache").out
+    assert " 0 MB" in cli("cache", "--clear").out
+    assert not frames.path.exists()
+    assert frames.clutter.any()
