@@ -103,7 +103,7 @@ def warm(request, tiny_dataset):
     parts = frames.part(np.arange(0, 16)), frames.part(np.arange(32, 48), labelled=False)
     trainer = Trainer(frames, model, recipe, CPU, classifiers=2).on(*parts)
     strategy = make_strategy("mi-aod")
-    run_phase(trainer, recipe, strategy, LABEL, None, epochs=6)
+    run_phase(trainer, recipe, strategy, LABEL, None, epochs=25)  # until BatchNorm has settled
     return trainer, recipe, trainer.peers(1)[0].weights(), parts[1]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import BatchNorm2d, ModuleList
 from torch.nn.utils import clip_grad_norm_
 
 from fbod.data.augmentation import Augmentation
@@ -134,7 +135,12 @@ class Learner(Runner):
         self._descend(loss)
 
     def _step_unlabelled(self, *batch: Tensor) -> None:
+        # Unlabelled crops are nearly all background, and must not set BatchNorm's statistics.
+        self._set_training(True)
+        norms = [m for m in self.detector.modules() if isinstance(m, BatchNorm2d) and m.training]
+        ModuleList(norms).eval()
         prediction, _ = self._forward(Batch._make(batch))
+        ModuleList(norms).train()
         if unlabelled_loss := self._phase.unlabelled_loss:
             self._descend(unlabelled_loss(self.detector.instances(prediction)))
 
