@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint benchmark
+.PHONY: run test lint wheel benchmark
 
 run: .venv/installed
 	$(BIN)/fbod-search experiments.yaml
@@ -14,6 +14,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wheel: .venv/installed
+	.ci/check-wheel
 
 benchmark: .venv/installed
 	$(BIN)/python -m benchmarks $(ARGS)

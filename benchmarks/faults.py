@@ -3,6 +3,7 @@
 import csv
 import os
 import random
+import shutil
 import signal
 import sqlite3
 import time
@@ -168,9 +169,10 @@ def run(options: Namespace) -> dict:
         rng, stages = random.Random(number), [*STAGES, "checkpoint write"]
         stage, kind = stages[number % len(stages)], rng.choice(list(KINDS))
         delay = 0.8 * rng.random() * lengths[name].get(stage, 0)
-        family, killed = search.kill(STAGES.get(stage, WRITING), delay, kind), time.time()
-        assert family is not None, f"fault {number} came after the search had ended"
-        left = watchers.submit(survivors, family, killed)
+        while (family := search.kill(STAGES.get(stage, WRITING), delay, kind)) is None:
+            shutil.rmtree(search.home)  # it ran faster than when it was timed, and had ended
+            delay /= 2
+        left = watchers.submit(survivors, family, time.time())
         search.finish()
         check_alike(search.home / "out", options.work / name / "out")
         print(f"{number}: {name}, {kind} {delay:.1f} s into {stage}: alike", flush=True)

@@ -97,6 +97,7 @@ def voc(root, reels):
     for reel in reels:
         for path, boxes in reel.write_images(root / "JPEGImages"):
             put(root / "Annotations" / f"{path.stem}.xml", voc_xml(reel.size, boxes))
+            put(root / "SegmentationClass" / f"{path.stem}.png", "a mask")
             lists.setdefault(reel.split, []).append(path.stem)
     lists["trainval"] = lists["train"] + lists["val"]
     for split, stems in lists.items():

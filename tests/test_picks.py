@@ -168,7 +168,7 @@ def test_a_labelled_set_without_any_box_still_trains(tiny_dataset):
 
 @pytest.mark.parametrize(
     ("own", "saved"),
-    [([0.2, 0.6, 0.7], 10), ([0.2, 0.4, 0.6], 0), ([0.2, 0.3, 0.5], -5), ([0.6, 0.1, 0.9], 20)],
+    [([0.2, 0.6, 0.7], 5), ([0.2, 0.4, 0.6], 0), ([0.0, 0.2, 0.4], -10), ([0.6, 0.1, 0.9], 20)],
 )
 def test_labels_saved_by_hand(own, saved):
     assert labels_saved([10, 20, 30], own, [0.2, 0.4, 0.6]) == pytest.approx(saved)

@@ -106,6 +106,7 @@ class Library:
                 len(set(folders) & set(origin)),
                 _shared_start(folders, origin),
                 own[:1] == stated[:1],
+                "image" in own[1],  # beside JPEGImages, VOC has masks of the same names
                 -len(folders),
             )
 

@@ -11,8 +11,15 @@ MARGIN = 12  # birds turn back this far from the edge
 
 
 class Scene:
-    def __init__(self, size: tuple[int, int], birds: int, rng: np.random.Generator) -> None:
-        self._size, self._rng = np.array(size), rng
+    def __init__(
+        self,
+        size: tuple[int, int],
+        birds: int,
+        rng: np.random.Generator,
+        pan: float = 0,
+        infrared: bool = False,
+    ) -> None:
+        self._size, self._rng, self._infrared = np.array(size), rng, infrared
         depth = np.linspace(0, 1, size[1], dtype=np.float32)[:, None, None]
         self._sky = rng.uniform((170, 120, 80), (235, 180, 140)).astype(np.float32) + 35 * depth
         self._clouds = (self._texture(40) + 0.4 * self._texture(12)).clip(0, 1.5)[..., None] * 30
@@ -20,6 +27,7 @@ class Scene:
         self._canopy = ((depth[..., 0] - skyline) * 30).clip(0, 1).astype(np.float32)
         self._foliage = (70, 115, 90) + 16 * self._texture(3)[..., None]
         self._wind, self._sway = rng.uniform(-1, 1), rng.uniform(0.3, 1.5)
+        self._pan = np.copysign(pan, self._wind)
         self._noise = rng.uniform(1.5, 4)
 
         self.grades = rng.choice(len(GRADE_SHARES), birds, p=GRADE_SHARES)
@@ -33,8 +41,11 @@ class Scene:
 
     def render(self, frame: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the BGR image and the birds' whole-pixel corners."""
-        sky = self._sky + self._shifted(self._clouds[..., 0], self._wind * frame)[..., None]
-        sway = self._sway * np.sin(0.6 * frame)
+        sky = (
+            self._sky
+            + self._shifted(self._clouds[..., 0], (self._wind + self._pan) * frame)[..., None]
+        )
+        sway = self._sway * np.sin(0.6 * frame) + self._pan * frame
         canopy = self._shifted(self._canopy, sway)[..., None]
         image = sky * (1 - canopy) + self._shifted(self._foliage, sway) * canopy
 
@@ -48,6 +59,8 @@ class Scene:
             boxes.append([*outline.min(0) - 2, *outline.max(0) + 3])
         image = image * (1 - shade[..., None] / np.float32(255))
         image += self._noise * self._rng.standard_normal(image.shape, np.float32)
+        if self._infrared:  # white is hot: birds and trees are bright against a cold sky
+            image[:] = 255 - image[..., 1:2]
         corners = np.round(boxes).clip(0, np.tile(self._size, 2)).astype(int)
         return image.clip(0, 255).astype(np.uint8), corners
 

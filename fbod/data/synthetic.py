@@ -33,6 +33,8 @@ class Synthetic:
     birds: Annotated[int, Interval(ge=1, le=500)] = 3  # the most in one clip
     wrong_labels: Share = 0.04  # of the training boxes, which are put where no bird is
     seed: Annotated[int, Ge(0)] = 0
+    pan: Annotated[float, Interval(ge=0, le=100)] = 0.0  # pixels a frame
+    infrared: bool = False
 
     def folder(self) -> Path:
         """Return where the footage lies in the cache, writing it if it is new."""
@@ -55,7 +57,8 @@ class Synthetic:
 
     def _write_clip(self, root: Path, split: str, name: str) -> None:
         rng = np.random.default_rng(derive_seed(self.seed, name))
-        scene = Scene(self.size, int(rng.integers((self.birds + 2) // 3, self.birds + 1)), rng)
+        birds = int(rng.integers((self.birds + 2) // 3, self.birds + 1))
+        scene = Scene(self.size, birds, rng, self.pan, self.infrared)
         path = root / "videos" / split / f"{name}.mp4"
         video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 25, self.size)
         for frame in range(self.frames):

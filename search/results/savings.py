@@ -9,6 +9,8 @@ import numpy as np
 from search.results.intervals import over_seeds
 from search.results.standings import Standing
 
+LEVELS = 101
+
 
 @dataclass(frozen=True)
 class LabelCurve:
@@ -50,9 +52,13 @@ class LabelCurve:
 
 
 def labels_saved(labels: list[int], own: list[float], other: list[float]) -> float:
-    """How many labels sooner `own` gets to the highest accuracy that both curves reach."""
-    level = min(max(own), max(other))
-    return _labels_to_reach(level, labels, other) - _labels_to_reach(level, labels, own)
+    """How many labels sooner `own` gets to an accuracy, on average over those that both pass."""
+    highest = min(max(own), max(other))
+    levels = np.linspace(min(max(own[0], other[0]), highest), highest, LEVELS)
+    return fmean(
+        _labels_to_reach(level, labels, other) - _labels_to_reach(level, labels, own)
+        for level in levels
+    )
 
 
 def _labels_to_reach(level: float, labels: list[int], values: list[float]) -> float:
