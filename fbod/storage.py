@@ -76,6 +76,10 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
+def format_of(path: Path) -> int:
+    return int(json.loads(path.read_bytes())["format_version"])
+
+
 def write_table(path: Path, table: pa.Table, compressed: bool = False) -> None:
     """Write an Arrow IPC file."""
     metadata = {**(table.schema.metadata or {}), b"format_version": str(FORMAT_VERSION)}

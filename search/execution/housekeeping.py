@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from fbod.storage import format_of
 from search.config.sections import Search
 from search.folder import SearchFolder
 from search.jobs import Job, Result, TrialJob
@@ -11,7 +12,7 @@ from search.results.standings import Finished, best_of, pareto_front
 class Housekeeper:
     """Keeps the weights of each entry's leading search trials, of all reruns, and of their priors.
 
-    What an earlier run of the command left is not touched.
+    Format 1 promised a model in every trial's folder, so what it stored is not touched.
     """
 
     def __init__(self, folder: SearchFolder, search: Search) -> None:
@@ -20,10 +21,13 @@ class Housekeeper:
         self._kept: dict[str, TrialJob] = {}
         self._own: set[str] = set()
 
-    def add(self, job: Job, result: Result, is_new: bool) -> None:
-        if is_new and self._search.keep != "all":
+    def add(self, job: Job, result: Result) -> None:
+        if self._search.keep != "all" and format_of(self._folder.result_file(job.name)) > 1:
             self._own.add(job.name)
-        if not isinstance(job, TrialJob) or result.status != "complete":
+        if not isinstance(job, TrialJob):
+            return
+        if result.status != "complete":  # the entry's next trial is likely to need its priors
+            self._kept[f"last of {job.trial.label}"] = job
             return
         self._kept[job.name] = job
         if job.trial.stage == "search":

@@ -46,6 +46,7 @@ class Planner:
         for trial in self._trials:
             if trial.label in self._samplers:
                 self._enlist(trial)
+        self._tidy()
         self._spent_before = sum(result.seconds for result in self.results.values()) / slots
         self._started = time.monotonic()
 
@@ -65,11 +66,11 @@ class Planner:
     def finish(self, name: str) -> None:
         """Take note that a job's worker has returned, or has died."""
         if result := self._folder.result(name):
-            self._enter(self.jobs[name], result, is_new=True)
+            self._enter(self.jobs[name], result)
         elif self._died_too_often(name):
             self._fail(name, "Its worker kept dying, perhaps for lack of memory.", passing=True)
         self.running.remove(name)
-        self._housekeeper.tidy(job for job in self._waiting if job.name not in self.results)
+        self._tidy()
 
     @property
     def hopeless(self) -> bool:
@@ -154,7 +155,7 @@ class Planner:
                     self._folder.result_file(job.name).unlink()
                 elif result:
                     self._folder.remove_checkpoints(job.name)  # in case it was killed just then
-                    self._enter(job, result, is_new=False)
+                    self._enter(job, result)
         if trial.name not in self.results:
             self._waiting.append(trial_job)
             for name in (prior.name for prior in trial_job.priors if prior.name in self.results):
@@ -163,18 +164,21 @@ class Planner:
                     self._folder.result_file(name).unlink()
                     del self.results[name]
 
-    def _enter(self, job: Job, result: Result, is_new: bool) -> None:
+    def _enter(self, job: Job, result: Result) -> None:
         self.results[job.name] = result
-        self._housekeeper.add(job, result, is_new)
+        self._housekeeper.add(job, result)
         if isinstance(job, TrialJob) and result.status == "failed":
             self._failures.append(re.sub(r"\d+", "", result.error))
         elif isinstance(job, TrialJob):
             self._any_succeeded = True
 
+    def _tidy(self) -> None:
+        self._housekeeper.tidy(job for job in self._waiting if job.name not in self.results)
+
     def _fail(self, name: str, cause: str, passing: bool) -> None:
         result = Result("failed", error=cause, passing=passing)
         self._folder.write_result(name, result)
-        self._enter(self.jobs[name], result, is_new=True)
+        self._enter(self.jobs[name], result)
 
     def _died_too_often(self, name: str) -> bool:
         """Count by epoch: a long job that keeps moving on may lose its machine many times."""
