@@ -284,6 +284,7 @@ BROKEN = [
     ("a.txt", "0 0.5 nan 0.1 0.1", "finite"),
     ("a.txt", "0 320 240 50 50", "not in shares"),
     ("gt.txt", "1,1,nan,1,1,1", "finite"),
+    ("gt.txt", "1,1,,1,1,1,1,1,1", "finite"),
     ("a.csv", "video,frame,x1,y1,x2,y2\n\na,1,2,3,NaN,5", "line 3: .*finite"),
     ("a.csv", "video;frame;x1;y1;x2;y2\na;1;1,204;3;1300;5", "line 2: 1,204 may have"),
     ("a.csv", "video,frame,x1,y1,x2,y2\na,1e12,2,3,4,5", "line 2: frame"),

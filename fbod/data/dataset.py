@@ -123,7 +123,9 @@ def read_test_clips(
         )
     splits = cleaned(splits, names, findings.left_out)
     return (
-        splits.get("test") or splits.get("val") or _hold_out(splits["train"], "test", root, [])[1]
+        splits.get("test")
+        or splits.get("val")
+        or _hold_out(splits.get("train", []), "test", root, [])[1]
     )
 
 

@@ -16,8 +16,8 @@ SPLIT_WORD = re.compile(r"(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?
 
 
 def folded(name: str) -> str:
-    """macOS stores an accent apart from its letter, and label files do not."""
-    return unicodedata.normalize("NFC", name).strip().lower()
+    """macOS stores an accent apart from its letter, and pasted text may have other spaces."""
+    return unicodedata.normalize("NFKC", name).strip().lower()
 
 
 def split_named(words: Iterable[str]) -> str | None:

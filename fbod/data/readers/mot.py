@@ -1,5 +1,6 @@
 """MOT: gt/gt.txt in each sequence's folder, a row per box."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,7 +28,9 @@ def _read(path: Path, files: Files, findings: Findings) -> Iterator[Annotation]:
     origin = int((path.parent.parent / "seqinfo.ini").exists())
     frames = defaultdict(list)
     for line in read_lines(path):
-        values = [float(value) for value in line.replace(",", " ").split()]
+        if not (cells := line.replace('"', "").rstrip(",; \t")):
+            continue
+        values = [float(cell or "nan") for cell in re.split(r" *[,;\t] *| +", cells)]
         if len(values) < 6 or values[0] < 1:
             raise ValueError(f"{line!r} is not a frame (from 1), a track and a box")
         frame, _, x, y, width, height, *rest = values
