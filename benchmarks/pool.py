@@ -15,7 +15,8 @@ from fbod.active.uncertainty import Uncertainty
 from fbod.data.frameset import FrameSet
 from fbod.data.readers.annotation import Findings
 from fbod.data.synthetic import Synthetic
-from fbod.inference.stream import all_moments, prefetched
+from fbod.inference.stream import all_moments
+from fbod.threads import prefetched
 from strategies import make_strategy
 
 LIGHT = {"weights": None, "backbone": "mobilenetv3_large_100", "width": 48, "depth": 2}

@@ -1,8 +1,11 @@
 """Running a network's functions on a GPU as captured graphs, and on a CPU as they are."""
 
+import ctypes
+import platform
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import torch
@@ -10,6 +13,7 @@ from torch import Tensor
 
 WARM_UP_CALLS = 2  # cuDNN chooses its kernels in these, and the compiler runs
 CALLS_IN_FLIGHT = 4
+MALLOC_OPTIONS = {-1: 2**29, -2: 2**26, -3: 2**25}  # M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD
 
 
 def best_device() -> torch.device:
@@ -92,7 +96,16 @@ class GpuLane(Lane):
 
 
 def make_lane(device: torch.device, capture: bool) -> Lane:
+    _keep_freed_memory()
     return GpuLane(device, capture) if device.type == "cuda" else Lane()
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc gives each large tensor back, and faulting it in again can double a pass's time."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def has_bfloat16(device: torch.device) -> bool:

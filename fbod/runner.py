@@ -40,6 +40,11 @@ class Runner:
         with self.lane.entered():
             self.detector.load_state_dict(weights)  # in place, so captured graphs stay valid
 
+    def evaluating(self) -> "Runner":
+        """Switch modes now: threads that each did so could catch one another half way."""
+        self._set_training(False)
+        return self
+
     def score(self, batch: Batch) -> Tensor:
         """Return (2, B, M): each box's confidence and loss."""
         return self.lane.call(self._score, *batch)

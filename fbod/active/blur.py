@@ -12,9 +12,10 @@ import numpy as np
 from fbod.active.uncertainty import Uncertainty
 from fbod.data.clip import Clip
 from fbod.errors import InputError
-from fbod.inference.stream import Moment, moments_of, prefetched
+from fbod.inference.stream import Moment, moments_of
 from fbod.seeds import derive_seed
 from fbod.storage import read_json, write_json
+from fbod.threads import prefetched
 from fbod.trained import TrainedModel
 
 MEASURES = ("uncertainty", "laplacian")

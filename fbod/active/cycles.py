@@ -17,8 +17,9 @@ from fbod.data.frameset import FrameSet
 from fbod.data.views import whole_frames
 from fbod.runner import Runner, in_full_batches
 from fbod.seeds import derive_seed
+from fbod.threads import side_by_side
 from fbod.training.scoring import score_boxes
-from strategies import Pick, Pool, Scores
+from strategies import Evidence, Pick, Pool, Scores
 
 Part = Annotated[float, Interval(gt=0, lt=1)]
 
@@ -75,6 +76,7 @@ def pick_more(
         classes = torch.as_tensor(known.labels["class"].astype(int))
         return Scores(confidence, loss, known.grades), classes
 
+    torch.manual_seed(derive_seed(seed, "assess", len(labelled)))
     uncertainty, descriptions = assess(pick, peers, unknown, score_labelled)
     of_labelled = assess(pick, peers, known, score_labelled)[1] if pick.describe else []
     pool = Pool(uncertainty, _moments(unknown), _moments(known), count, descriptions, of_labelled)
@@ -90,11 +92,16 @@ def assess(
 ) -> tuple[Tensor, list[Any]]:
     """Return every window's uncertainty and description, unaugmented."""
     uncertainty, descriptions, first = torch.zeros(len(frames)), [], peers[0]
-    windows = np.arange(0 if pick.is_random else len(frames))
-    for part, new in in_full_batches(windows, first.batch_size(frames.size)):
-        views = whole_frames(frames, part, first.detector.sight)
+    peers = [peer.evaluating() for peer in peers[: pick.peers]]
+
+    def look(planned: tuple[np.ndarray, int]) -> list[tuple[np.ndarray, int, Evidence]]:
+        views = whole_frames(frames, planned[0], first.detector.sight)
         ((batch, _),) = batches(frames, views, len(views), first.device)
-        evidence = evidence_of(peers[: pick.peers], batch.windows, views.pictures, score_labelled)
+        return [(*planned, evidence_of(peers, batch.windows, views.pictures, score_labelled))]
+
+    windows = np.arange(0 if pick.is_random else len(frames))
+    parts = in_full_batches(windows, first.batch_size(frames.size))
+    for part, new, evidence in side_by_side(look, parts, first.device):
         values, described = pick.assess(evidence)
         uncertainty[part[:new]] = values[:new]
         descriptions += described[:new]

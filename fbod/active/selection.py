@@ -13,7 +13,8 @@ from fbod.active.uncertainty import Uncertainty
 from fbod.data.footage import Footage
 from fbod.data.labelled_frames import LabelledFrames, file_key
 from fbod.data.readers.annotation import Findings
-from fbod.inference.stream import Moment, moments_of, prefetched
+from fbod.inference.stream import Moment, moments_of
+from fbod.threads import prefetched
 from fbod.trained import TrainedModel
 from strategies import Pool
 from strategies.pool import GAP_SECONDS

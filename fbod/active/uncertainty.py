@@ -7,6 +7,7 @@ import torch
 
 from fbod.active.evidence import evidence_of
 from fbod.inference.stream import Moment, in_batches, stacked
+from fbod.threads import side_by_side
 from fbod.trained import TrainedModel
 from strategies import Pick
 from strategies.registry import PICKS
@@ -28,9 +29,12 @@ class Uncertainty:
         self.measure = f"the {kind} discrepancy of {between}" if between else "entropy"
 
     def of(self, moments: Iterable[Moment]) -> Iterator[tuple[Moment, float]]:
-        for batch in in_batches(moments, self._batch_size):
-            windows = stacked(batch, self._peers[0].device)
-            pictures = np.array([moment.fit.picture for moment in batch])
-            with torch.no_grad():
-                values, _ = self._pick.assess(evidence_of(self._peers, windows, pictures))
-            yield from zip(batch, values.tolist(), strict=True)
+        batches = in_batches(moments, self._batch_size)
+        return side_by_side(self._of_batch, batches, self._peers[0].device)
+
+    @torch.no_grad()
+    def _of_batch(self, batch: list[Moment]) -> list[tuple[Moment, float]]:
+        windows = stacked(batch, self._peers[0].device)
+        pictures = np.array([moment.fit.picture for moment in batch])
+        values, _ = self._pick.assess(evidence_of(self._peers, windows, pictures))
+        return list(zip(batch, values.tolist(), strict=True))

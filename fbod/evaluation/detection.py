@@ -12,28 +12,36 @@ from fbod.data.frameset import FrameSet
 from fbod.data.views import whole_frames
 from fbod.evaluation.matching import DETECTION
 from fbod.runner import Runner, collect, in_full_batches
+from fbod.threads import side_by_side
 
 MIN_SCORE = 0.01
 MAX_DETECTIONS = 300  # per frame
 CLASS_SPACING = 1e6  # pixels, by which NMS sees each class apart from the others
-BATCHES_PER_COLLECTION = 32
+BATCHES_PER_COLLECTION = {"cuda": 32, "cpu": 1}
 
 
 def detect(peers: Sequence[Runner], frames: FrameSet, windows: np.ndarray) -> list[np.ndarray]:
     """Return each peer's DETECTION records in the rising `windows`."""
-    first = peers[0]
-    parts = in_full_batches(windows, first.batch_size(frames.size))
-    found: list[list[np.ndarray]] = [[] for _ in peers]
-    while group := list(islice(parts, BATCHES_PER_COLLECTION)):
+    first, *_ = peers = [peer.evaluating() for peer in peers]
+
+    def in_group(group: list[tuple[np.ndarray, int]]) -> list[list[np.ndarray]]:
         results = []
         for part, _ in group:
             views = whole_frames(frames, part, first.detector.sight)
             ((batch, _),) = batches(frames, views, len(views), first.device)
             results.append([peer.candidates(batch.windows) for peer in peers])
-        for (part, new), result in zip(group, results, strict=True):
-            for records, candidates in zip(found, collect(peers, result), strict=True):
-                records.append(to_detections(candidates[:new], part[:new], first.detector.nms_iou))
-    return [_in_source_pixels(np.concatenate(records), frames) for records in found]
+        return [
+            [
+                to_detections(own[:new], part[:new], first.detector.nms_iou)
+                for own in collect(peers, result)
+            ]
+            for (part, new), result in zip(group, results, strict=True)
+        ]
+
+    parts = in_full_batches(windows, first.batch_size(frames.size))
+    groups = iter(lambda: list(islice(parts, BATCHES_PER_COLLECTION[first.device.type])), [])
+    by_peer = zip(*side_by_side(in_group, groups, first.device), strict=True)
+    return [_in_source_pixels(np.concatenate(records), frames) for records in by_peer]
 
 
 def survivors(candidates: Tensor, nms_iou: float, min_score: float = MIN_SCORE) -> Tensor:

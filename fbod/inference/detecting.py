@@ -1,8 +1,6 @@
 """Running a detector over footage as it is decoded."""
 
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
@@ -15,11 +13,10 @@ from fbod.data.letterbox import Letterbox
 from fbod.data.readers.annotation import Findings
 from fbod.evaluation.detection import to_detections
 from fbod.inference.sources import Source, Stream
-from fbod.inference.stream import Moment, all_moments, in_batches, prefetched
+from fbod.inference.stream import Moment, all_moments, in_batches
 from fbod.inference.tiles import Tiling
 from fbod.runner import Runner, collect
-
-MAX_WORKERS = 8
+from fbod.threads import prefetched, side_by_side
 
 
 @dataclass(frozen=True)
@@ -61,20 +58,8 @@ class Detecting:
 
     def at(self, moments: Iterable[Moment], live: bool = False) -> Iterator[Detections]:
         size = 1 if live or self.tiled else self.runner.batch_size(self.size)
-        # On a CPU, a frame for each thread is much faster than all threads on one frame.
-        threads = torch.get_num_threads()
-        workers = min(threads, MAX_WORKERS) if self.runner.device.type == "cpu" else 1
-        pending: deque[Future[list[Detections]]] = deque()
-        try:
-            with ThreadPoolExecutor(workers, "", _use_threads, (threads // workers,)) as pool:
-                for batch in in_batches(moments, size):
-                    pending.append(pool.submit(self._in_batch, batch, size))
-                    while len(pending) > 2 * workers or (pending and pending[0].done()):
-                        yield from pending.popleft().result()
-                while pending:
-                    yield from pending.popleft().result()
-        finally:
-            torch.set_num_threads(threads)
+        batches = in_batches(moments, size)
+        return side_by_side(lambda batch: self._in_batch(batch, size), batches, self.runner.device)
 
     def _in_batch(self, moments: list[Moment], size: int) -> list[Detections]:
         if self.tiled:
@@ -104,11 +89,6 @@ class Detecting:
         filling = windows[-1:] * (size - len(windows)) * (self.runner.device.type == "cuda")
         batch = torch.as_tensor(np.array(windows + filling)).to(self.runner.device)
         return collect([self.runner], [self.runner.candidates(batch)])[0, : len(windows)]
-
-
-def _use_threads(count: int) -> None:
-    torch.get_num_threads()  # a thread's first call resets its count to the process's
-    torch.set_num_threads(count)
 
 
 _tiling = cache(Tiling.of)

@@ -1,12 +1,9 @@
 """From footage to the windows that a detector sees, decoding and scaling each frame once."""
 
-import queue
-import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice
-from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -18,9 +15,6 @@ from fbod.data.letterbox import Letterbox
 from fbod.data.readers.annotation import Findings
 from fbod.errors import InputError
 from fbod.inference.sources import Source, Stream
-
-Item = TypeVar("Item")
-PREFETCHED = 8
 
 
 @dataclass(frozen=True)
@@ -101,32 +95,3 @@ def in_batches(moments: Iterable[Moment], size: int) -> Iterator[list[Moment]]:
 def stacked(moments: Sequence[Moment], device: torch.device) -> Tensor:
     """Return their (B, frames, 3, H, W) windows."""
     return torch.as_tensor(np.array([moment.window for moment in moments])).to(device)
-
-
-def prefetched(items: Iterable[Item]) -> Generator[Item, None, None]:
-    """Produce `items` on another thread, a few ahead: decoding and the network then overlap."""
-    ahead: queue.Queue[tuple[str, Any]] = queue.Queue(PREFETCHED)
-    abandoned = threading.Event()
-
-    def produce() -> None:
-        try:
-            for item in items:
-                ahead.put(("item", item))
-                if abandoned.is_set():
-                    return
-            ahead.put(("end", None))
-        except Exception as error:
-            ahead.put(("error", error))
-
-    producer = threading.Thread(target=produce, daemon=True)
-    producer.start()
-    try:
-        while (message := ahead.get())[0] == "item":
-            yield message[1]
-        if message[0] == "error":
-            raise message[1]
-    finally:
-        abandoned.set()
-        while not ahead.empty():
-            ahead.get_nowait()
-        producer.join(timeout=2)  # a stalled stream may never give another frame

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -100,9 +101,14 @@ class Detector(nn.Module, ABC):
     def anchor_centres(self, prediction: Prediction, size: tuple[int, int]) -> Tensor:
         """Return (anchors, 2): x and y in an input of `size`."""
         rows, columns = prediction.logits.shape[1:]
-        y, x = (torch.arange(n, device=prediction.logits.device) + 0.5 for n in (rows, columns))
-        return torch.cartesian_prod(y * size[1] / rows, x * size[0] / columns).flip(1)
+        return _grid(size, rows, columns, prediction.logits.device)
 
     def top_anchors(self, anchors: int) -> int:
         """How many of its most uncertain anchors decide a frame's uncertainty."""
         return math.ceil(anchors * TOP_SHARE)
+
+
+@cache
+def _grid(size: tuple[int, int], rows: int, columns: int, device: torch.device) -> Tensor:
+    y, x = (torch.arange(n, device=device) + 0.5 for n in (rows, columns))
+    return torch.cartesian_prod(y * size[1] / rows, x * size[0] / columns).flip(1).T.contiguous().T

@@ -13,8 +13,9 @@ from fbod.active.blur import MEASURES, BlurFilter, Cut, Sample, sharpness
 from fbod.active.uncertainty import Uncertainty
 from fbod.data.dataset import Dataset
 from fbod.data.readers.annotation import Findings
-from fbod.inference.stream import all_moments, prefetched
+from fbod.inference.stream import all_moments
 from fbod.spreadsheets import csv_rows
+from fbod.threads import prefetched
 from fbod.trained import TrainedModel
 from search.report.blur_page import write_blur_page
 
