@@ -1,7 +1,7 @@
 """How a detector is trained. The fields are the keys under `training`; defaults are the paper's."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, MultipleOf
@@ -23,7 +23,7 @@ class Recipe:
     lr_schedule: Literal["exponential", "cosine", "step"] = "exponential"
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"
     weight_decay: Annotated[float, Ge(0)] = 5e-4
-    augmentation: Literal["paper", "light", "flip"] = "paper"
+    augmentation: Literal["paper", "light", "rich", "flip"] = "paper"
     crop: Annotated[int, Ge(32), MultipleOf(32)] | None = None
     exchange_every: Literal["epoch", "batch"] = "epoch"
     compile: bool | None = None  # on a GPU; None: if the run is long enough to repay it
@@ -44,6 +44,10 @@ class Recipe:
             return self.lr * (1.0 if progress < STEP_AT else 0.1)
         warm = min(1.0, 0.1 + 0.9 * progress / WARM_UP_SHARE)
         return self.lr * warm * (1 + math.cos(math.pi * progress)) / 2
+
+    def with_room_for(self, object_side: float) -> "Recipe":
+        """Widen a crop that is less than twice the objects' size: it would show no surroundings."""
+        return replace(self, crop=self.crop and max(self.crop, 32 * math.ceil(object_side / 16)))
 
     def compiles(self, windows: int) -> bool:
         if self.compile is not None:

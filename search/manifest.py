@@ -9,7 +9,7 @@ from typing import Any
 from fbod.data.cache import content_key
 from fbod.errors import InputError
 from fbod.evaluation.metrics import Protocol
-from fbod.storage import read_json, write_json
+from fbod.storage import FORMAT_VERSION, read_json, write_json
 from search.config.entry import Entry
 from search.config.experiment import Experiment
 from search.config.sections import Data, Search
@@ -34,6 +34,7 @@ class Manifest:
     conditions: Conditions  # of all trials
     entries: dict[str, Conditions]  # of each entry's, also those no longer in the file
     many_classes: bool = False
+    first_format: int = 1  # that the search was begun in
 
     @classmethod
     def read(cls, folder: SearchFolder) -> "Manifest":
@@ -68,6 +69,7 @@ class Manifest:
             conditions,
             entries,
             material.many_classes,
+            first_format(folder),
         )
 
     def write(self, folder: SearchFolder) -> None:
@@ -83,6 +85,10 @@ class Manifest:
 
     def made_from(self, material: Material) -> bool:
         return _footage(material).items() <= self.conditions.items()
+
+
+def first_format(folder: SearchFolder) -> int:
+    return Manifest.read(folder).first_format if folder.manifest.exists() else FORMAT_VERSION
 
 
 def plain(value: Any) -> Any:

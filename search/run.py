@@ -12,6 +12,7 @@ from fbod.errors import InputError, without_credentials
 from fbod.storage import digest, read_json, write_json
 from fbod.training.grades import grading_note
 from search.config.experiment import Experiment
+from search.defaults import with_defaults
 from search.execution.bench import Assignment
 from search.execution.machine import Machine, Share, share_out
 from search.execution.planner import Planner
@@ -40,6 +41,7 @@ def run_search(
         share = share_out(experiment, _machines(address))
         with console.status("Reading the labels"):
             material = _read_material(experiment, console)
+        experiment = with_defaults(experiment, material, folder)
         protocol, metric = experiment.evaluation.protocol, experiment.search.ranking_metric
         assignment = Assignment(
             folder, material, experiment.plugins, protocol, metric, share.cpus, share.gpus > 0

@@ -46,6 +46,31 @@ class LightAugmentation(nn.Module):
         return encode(windows).mul_(effects[..., None, None])
 
 
+class RichAugmentation(LightAugmentation):
+    """Also a camera that pans and shakes, quarter turns, and another crop's scenery laid over."""
+
+    def draw(self, views: Views, rng: np.random.Generator) -> Views:
+        views, (count, frames) = super().draw(views, rng), views.rows.shape
+        times = np.arange(frames)[:, None] - frames // 2
+        pans, shakes, turned, overlaid = rng.random((4, count)) < [[0.4], [0.3], [0.5], [0.7]]
+        speed = rng.normal(size=(count, 1, 2)) * np.exp(rng.uniform(-1.5, 1.5, (count, 1, 1)))
+        shake = rng.normal(0, 0.7, (count, frames, 2)) * (times != 0)
+        drift = pans[:, None, None] * speed * times + shakes[:, None, None] * shake
+        scenery = (views.box_ids < 0).all(1) * overlaid * rng.random(count)
+        views = replace(
+            views,
+            origins=views.origins + drift.round().astype(int),
+            effects=np.column_stack([views.effects, scenery]),
+        )
+        return views.transposed(turned) if views.size[0] == views.size[1] else views
+
+    def forward(self, windows: Tensor, effects: Tensor, encode: Encode) -> Tensor:
+        """Each view that shows no box lends its detail and motion to the next in the batch."""
+        inputs = super().forward(windows, effects[:, :1], encode)
+        scenery = (inputs - inputs.mean((2, 3), keepdim=True)) * effects[:, 1:, None, None]
+        return inputs.add_(scenery.roll(1, 0))
+
+
 class PaperAugmentation(nn.Module):
     """Flips, noise, HSV gains, and on whole frames a crop that is enlarged to fill the input."""
 
@@ -103,7 +128,7 @@ Augmentation = FlipAugmentation | LightAugmentation | PaperAugmentation
 def make_augmentation(name: str, view_size: tuple[int, int], whole_frames: bool) -> Augmentation:
     if name == "paper":
         return PaperAugmentation(view_size, zooms=whole_frames)
-    return LightAugmentation() if name == "light" else FlipAugmentation()
+    return {"flip": FlipAugmentation, "light": LightAugmentation, "rich": RichAugmentation}[name]()
 
 
 def scale_hsv(frames: Tensor, gains: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,13 +62,15 @@ def batches(
 
 def _gather_windows(pixels: Tensor, views: Views, device: torch.device) -> Tensor:
     """Copy the views out of the cache, which may be on the host while `device` is a GPU."""
-    (width, height), (x, y) = views.size, views.origins.T[..., None]
+    width, height = views.size
     every_crop = pixels.unfold(2, height, 1).unfold(3, width, 1)
+    x, y = np.moveaxis(views.origins.clip(0, np.subtract(every_crop.shape[3:1:-1], 1)), -1, 0)
     windows = torch.as_tensor(_indexable(every_crop)[views.rows, :, y, x]).to(device).contiguous()
-    for axis, flips in zip((-1, -2), views.flips.T, strict=True):
-        if len(mirrored := np.flatnonzero(flips)):
-            chosen = torch.as_tensor(_indexable(windows)[mirrored])
-            _indexable(windows)[mirrored] = _indexable(chosen.flip(axis))
+    turns = partial(torch.flip, dims=[-1]), partial(torch.flip, dims=[-2]), lambda t: t.mT
+    for turn, marks in zip(turns, [*views.flips.T, views.swaps], strict=True):
+        if marks is not None and len(turned := np.flatnonzero(marks)):
+            chosen = torch.as_tensor(_indexable(windows)[turned])
+            _indexable(windows)[turned] = _indexable(turn(chosen))
     return windows
 
 

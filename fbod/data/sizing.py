@@ -21,6 +21,11 @@ def box_sides(clips: Sequence[Clip], size: tuple[int, int] | None = None) -> np.
     return (joined[:, 2:] - joined[:, :2]).max(1)
 
 
+def large_side(clips: Sequence[Clip], size: tuple[int, int]) -> float:
+    """Return the side, in the input, that nine in ten boxes stay within."""
+    return float(np.percentile(box_sides(clips, size), 90))
+
+
 def refuse_vanishing_boxes(clips: Sequence[Clip], size: tuple[int, int], notes: list[str]) -> None:
     """A few are worth a note. If most vanish, no search could find anything."""
     lost = (box_sides(clips, size) < VANISHING_PIXELS) & (box_sides(clips) >= VANISHING_PIXELS)

@@ -16,12 +16,13 @@ BACKGROUND_SHARE = 0.4  # of training crops; the others each show a box
 class Views:
     size: tuple[int, int]  # width and height of every view
     rows: np.ndarray  # (n, frames) in the frame cache
-    origins: np.ndarray  # (n, 2) x and y of the top left corner
+    origins: np.ndarray  # (n, 1 or frames, 2) x and y of the top left corner
     flips: np.ndarray  # (n, 2) whether x and y are mirrored
     pictures: np.ndarray  # (n, 4) corners of the footage between the grey bars, in the view
     box_ids: np.ndarray  # (n, M), padded with -1
     boxes: np.ndarray  # (n, M, 4) corners in the view
     effects: np.ndarray  # (n, any) what an augmentation drew
+    swaps: np.ndarray | None = None  # (n,) whether x and y then change places
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -38,7 +39,7 @@ class Views:
         return replace(
             self,
             size=(width, height),
-            origins=origins,
+            origins=origins[:, None],
             pictures=self.pictures - shift,
             box_ids=np.take_along_axis(np.where(seen, self.box_ids, -1), slots, 1),
             boxes=np.take_along_axis(boxes, slots[..., None], 1),
@@ -51,6 +52,12 @@ class Views:
         both = np.tile(flips, 2)
         pictures, boxes = mirror(self.pictures, both), mirror(self.boxes, both[:, None])
         return replace(self, flips=flips, pictures=pictures, boxes=boxes)
+
+    def transposed(self, swaps: np.ndarray) -> "Views":
+        """Only for square views."""
+        pictures = np.where(swaps[:, None], self.pictures[:, [1, 0, 3, 2]], self.pictures)
+        boxes = np.where(swaps[:, None, None], self.boxes[..., [1, 0, 3, 2]], self.boxes)
+        return replace(self, swaps=swaps, pictures=pictures, boxes=boxes)
 
     def centred_boxes(self) -> np.ndarray:
         """Mark the (n, M) boxes whose centre the view shows: enough of them to score."""
@@ -65,7 +72,7 @@ def whole_frames(frames: FrameSet, windows: np.ndarray, sight: Sight) -> Views:
     return Views(
         frames.size,
         frames.rows(windows, sight),
-        origins=np.zeros((len(windows), 2), int),
+        origins=np.zeros((len(windows), 1, 2), int),
         flips=np.zeros((len(windows), 2), bool),
         pictures=frames.pictures[frames.window_clips[windows]],
         box_ids=box_ids,

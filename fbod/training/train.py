@@ -10,6 +10,7 @@ from torch import Tensor
 from fbod.data.dataset import Dataset
 from fbod.data.frameset import FrameSet
 from fbod.data.letterbox import default_size
+from fbod.data.sizing import large_side
 from fbod.device import best_device
 from fbod.evaluation.evaluate import evaluate
 from fbod.models import ModelSpec
@@ -37,9 +38,10 @@ def train(
     Without a strategy there is one stage of `epochs` on all boxes, and nothing is scored.
     """
     spec = ModelSpec(model) if isinstance(model, str) else model
-    recipe = replace(spec.outline().recipe, **training)
     dataset = dataset if spec.outline().many_classes else dataset.as_one_class()
     frames = FrameSet(dataset.train, size or default_size(dataset.train), len(dataset.names))
+    usual = spec.outline().recipe.with_room_for(large_side(dataset.train, frames.size))
+    recipe = replace(usual, **training)
     classifiers = strategy.classifiers if strategy else 1
     trainer = Trainer(frames, spec, recipe, best_device(), classifiers)
 

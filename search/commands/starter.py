@@ -64,12 +64,10 @@ def _for_video(dataset: Dataset, gpu: bool) -> dict[str, Any]:
     used = _frames(dataset.every(step))
     batch_size = max(2, min(recipe.batch_size, used))
     epochs = max(3, math.ceil(STEPS[gpu] / max(1, used // batch_size)))
-    large = np.percentile(box_sides(dataset.train, size), 90)
     training = {
         "prior_epochs": epochs // 3,
         "epochs": epochs - epochs // 3,
         "batch_size": batch_size,
-        "crop": max(recipe.crop or 0, 32 * math.ceil(2 * large / 32)),
     }
     return {"model": model, "size": size, "frame_step": step, "training": training}
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -36,6 +36,7 @@ class Entry:
     strategy: str
     space: Space  # only the keys that the user gave, named as in `Setting.flat`
     labelling: Labelling | None = None
+    adapt: Callable[[Recipe], Recipe] = replace  # a model's usual recipe, to this search
 
     @property
     def searched(self) -> Space:
@@ -56,7 +57,7 @@ class Entry:
         name = value("model", DEFAULT_MODEL)
         options = MODELS[name].parameters.items()
         model = ModelSpec(name, {key: value(f"model.{key}", p.default) for key, p in options})
-        usual = model.outline().recipe
+        usual = self.adapt(model.outline().recipe)
         recipe = {
             f.name: value(f"training.{f.name}", getattr(usual, f.name)) for f in fields(Recipe)
         }

@@ -1,0 +1,81 @@
+"""The compact models on the test clips of `halmstad-birds`, and what its loose labels allow."""
+
+import os
+import time
+from argparse import Namespace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+
+import fbod
+from fbod.data.frameset import FrameSet
+from fbod.evaluation.evaluate import truth_of
+from fbod.evaluation.matching import DETECTION
+from fbod.evaluation.metrics import Matches
+from fbod.processes import process_pool
+
+SEEDS = range(3)
+# On a CPU, nano gets the nine epochs of its two stages, and small the batches that suit a core.
+ON_A_CPU = {"fbod-nano": {"epochs": 9}, "fbod-small": {"epochs": 6, "crop": 96, "batch_size": 16}}
+ON_A_GPU = {"fbod-small": {"epochs": 100}, "fbod-net": {"epochs": 20, "crop": 128, "lr": 5e-4}}
+
+
+def run(options: Namespace) -> dict:
+    dataset, gpu = fbod.read_dataset(options.data), torch.cuda.is_available()
+    recipes = ON_A_GPU if gpu else ON_A_CPU
+    with process_pool(1 if gpu else os.cpu_count(), "spawn") as pool:
+        runs = {
+            f"{model}, seed {seed}": pool.submit(measure, options.data, model, seed, training)
+            for model, training in reversed(recipes.items())
+            for seed in SEEDS
+        }
+        cap = pool.submit(label_cap, dataset)
+        return {name: each.result() for name, each in runs.items()} | {
+            "the labels' cap": cap.result()
+        }
+
+
+def measure(data: Path, name: str, seed: int, training: dict) -> dict:
+    torch.set_num_threads(1)
+    dataset, started = fbod.read_dataset(data), time.perf_counter()
+    model = fbod.train(dataset, name, seed=seed, **training)
+    seconds, matches = time.perf_counter() - started, model.matches(dataset.test)
+    fdr, recall = matches.fdr_and_recall(model.threshold)[0].tolist()
+    figures = {"seconds": seconds, "ap50": matches.metrics()["ap50"], "threshold": model.threshold}
+    print(name, seed, figures, fdr, recall, flush=True)
+    return figures | {"fdr": fdr, "recall": recall}
+
+
+def label_cap(dataset: fbod.Dataset) -> dict:
+    """An oracle that finds every bird and nothing else, and draws the usual box around it.
+
+    A bird is the spot in its label that differs most from its surroundings.
+    """
+    sides = np.concatenate([c.boxes["corners"] for c in dataset.train]) @ np.kron(
+        [[-1], [1]], np.eye(2)
+    )
+    half, found = np.median(sides, axis=0) / 2, []
+    clips = [clip.every(5) for clip in dataset.test]
+    shown = (
+        (clip, frame, image)
+        for clip in clips
+        for frame, image in zip(clip.frames, clip.footage.read(clip.frames), strict=True)
+    )
+    for window, (clip, frame, image) in enumerate(shown):
+        grey = image.mean(2, dtype=np.float32)
+        contrast = np.abs(cv2.GaussianBlur(grey, (0, 0), 1.5) - cv2.GaussianBlur(grey, (0, 0), 6))
+        for x1, y1, x2, y2 in clip.boxes["corners"][clip.boxes["frame"] == frame].astype(int):
+            spot = np.add(
+                cv2.minMaxLoc(contrast[y1 : y2 + 1, x1 : x2 + 1])[3], (x1 + 0.5, y1 + 0.5)
+            )
+            found.append((window, (*(spot - half), *(spot + half)), 1.0, 0))
+    records = np.array(found, DETECTION)
+    records["score"] = np.random.default_rng(0).uniform(0.5, 1, len(records))
+    frames = FrameSet(clips, (32, 32))  # only its numbering is used
+    matches = Matches.of(records, truth_of(frames, np.arange(len(frames))))
+    return {
+        "ap50": matches.metrics()["ap50"],
+        "share above IoU 0.5": matches.records["true_voc"].mean(),
+    }
