@@ -29,7 +29,7 @@ def run(options: Namespace) -> dict:
     file = write_experiment(
         options.work / "overhead.yaml",
         data={"synthetic": {}},
-        training={"prior_epochs": 1, "epochs": 8},
+        training={"prior_epochs": 1, "epochs": 8, "augmentation": "light"},
         strategies=[{"name": "spl-bc", "xi0": {"low": 0.1, "high": 0.6}, "m": [1, 2, 3]}],
         search={"trials": TRIALS, "seeds": 0},
     )

@@ -35,7 +35,7 @@ def search(options: Namespace, name: str, lr: object, prune: bool) -> dict:
     file = write_experiment(
         options.work / f"{name}.yaml",
         data={"synthetic": {}},
-        training={"prior_epochs": 6, "epochs": 12, "lr": lr},
+        training={"prior_epochs": 6, "epochs": 12, "lr": lr, "augmentation": "light"},
         strategies=[entry],
         search={"trials": 20, "seeds": 0, "prune": prune, "metric": "ap"},
     )

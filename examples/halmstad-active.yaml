@@ -5,7 +5,7 @@ data:
   size: [320, 256]
   frame_step: 5
 model: fbod-nano
-training: {prior_epochs: 20, epochs: 52}
+training: {prior_epochs: 20, epochs: 52, augmentation: light}
 labelling: {initial: 0.025, step: 0.025, cycles: 2}
 strategies:
   - {name: all-samples, label: random}

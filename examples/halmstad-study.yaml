@@ -9,6 +9,7 @@ model: fbod-nano
 training:
   prior_epochs: 4
   epochs: 8
+  augmentation: light
 strategies: [all-samples, spl-linear, spl-bc, cpl-bc, random-order]
 search:
   seeds: 5

@@ -114,12 +114,9 @@ def _read_material(experiment: Experiment, console: Console) -> Material:
     material = Material.read(experiment.data, experiment.many_classes)
     frames, budget = material.windows("train"), experiment.labelling
     sizes = budget.sizes(frames) if budget else [frames]
+    if sizes[-1] > frames:
+        raise InputError(f"labelling: its cycles need {sizes[-1]} frames, and there are {frames}.")
     for setting in experiment.settings:
-        if budget and (sizes[0] < setting.recipe.batch_size or sizes[-1] > frames):
-            raise InputError(
-                f"labelling: {frames} training frames make labelled sets of {sizes}, which must "
-                f"lie between training.batch_size ({setting.recipe.batch_size}) and all frames."
-            )
         setting.recipe.steps_per_epoch(frames)  # raises if no batch fills
     splits = ", ".join(f"{material.windows(role):,} {role}" for role in ROLES)
     console.print(f"{experiment.name}: frames: {splits}, at {material.size[0]}×{material.size[1]}.")

@@ -11,30 +11,37 @@ import torch
 from fbod import Recipe
 from fbod.data.augmentation import scale_hsv
 from fbod.data.batches import batches
-from fbod.data.clip import Label, labelled_clip
+from fbod.data.clip import BOX, Clip
 from fbod.data.footage import Images
-from fbod.data.frameset import FrameSet
+from fbod.data.frameset import FrameSet, Sight
 from fbod.data.letterbox import Letterbox, default_size
 from fbod.data.views import crops_around, whole_frames
 from fbod.training.feed import Feed
 
 CPU = torch.device("cpu")
+BLACK_EDGES, REPEATED_EDGES = Sight(2, False), Sight(2, True)
 
 
 @pytest.fixture(scope="module")
-def squares(tmp_path_factory):
+def clip(tmp_path_factory):
     """Red squares on black; each frame's blue is its number. Bars appear above and below."""
     folder, rng, labels = tmp_path_factory.mktemp("squares"), np.random.default_rng(0), {}
     for frame in range(24):
         image = np.zeros((150, 256, 3), np.uint8)
         image[..., 0] = frame + 1
         corners = [(x + rng.integers(40) * 2, rng.integers(60) * 2) for x in (0, 128)[: frame % 3]]
-        labels[frame] = [Label((x, y, x + 28, y + 20), "bird") for x, y in corners]
+        labels[frame] = [(frame, (x, y, x + 28, y + 20), 0, "bird", False, 0) for x, y in corners]
         for x, y in corners:
             image[y : y + 20, x : x + 28] = (0, 0, 255)
         cv2.imwrite(str(folder / f"{frame}.png"), image)
     footage = Images.open({frame: folder / f"{frame}.png" for frame in labels})
-    return FrameSet([labelled_clip("squares", footage, labels, folder)], (128, 96))
+    boxes = np.array([box for own in labels.values() for box in own], BOX)
+    return Clip("squares", footage, np.array(list(labels)), boxes)
+
+
+@pytest.fixture(scope="module")
+def squares(clip):
+    return FrameSet([clip], (128, 96))
 
 
 def windows_of(frames, views):
@@ -83,33 +90,36 @@ def test_boxes_survive_the_letterbox(seed):
     ("source", "size"),
     {(1280, 720): (672, 384), (640, 512): (640, 512), (100, 60): (128, 64)}.items(),
 )
-def test_default_size(squares, source, size):
-    clip = squares.clips[0]
+def test_default_size(clip, source, size):
     assert default_size([replace(clip, footage=replace(clip.footage, size=source))]) == size
 
 
 @pytest.mark.parametrize(("repeat", "first"), [(False, [0, 0, 1, 2, 3]), (True, [1, 1, 1, 2, 3])])
 def test_windows_hold_neighbours_in_order(squares, repeat, first):
-    windows = windows_of(squares, whole_frames(squares, np.array([0, 9]), repeat))
+    windows = windows_of(squares, whole_frames(squares, np.array([0, 9]), Sight(2, repeat)))
     assert windows[:, :, 2, 84, 127].tolist() == [first, [8, 9, 10, 11, 12]]
 
 
-def test_a_frame_step_keeps_the_true_neighbours(squares):
-    thinned = FrameSet([squares.clips[0].every(8)], squares.size)
+def test_a_frame_step_keeps_the_true_neighbours(clip, squares):
+    thinned = FrameSet([clip.every(8)], squares.size)
     assert thinned.window_frames.tolist() == [4, 12, 20]
-    got = windows_of(thinned, whole_frames(thinned, np.arange(3), False))
+    got = windows_of(thinned, whole_frames(thinned, np.arange(3), BLACK_EDGES))
     assert torch.equal(
-        got, windows_of(squares, whole_frames(squares, np.array([4, 12, 20]), False))
+        got, windows_of(squares, whole_frames(squares, np.array([4, 12, 20]), BLACK_EDGES))
     )
 
 
-@pytest.mark.parametrize("augmentation", ["light", "paper"])
+@pytest.mark.parametrize("augmentation", ["flip", "light", "rich", "paper"])
 @pytest.mark.parametrize("crop", [None, 64, 256])
 @pytest.mark.parametrize("seed", range(3))
 def test_boxes_follow_their_pixels_through_augmentation(squares, augmentation, crop, seed):
-    feed = Feed(squares, Recipe(batch_size=8, augmentation=augmentation, crop=crop), True, CPU)
+    feed = Feed(
+        squares, Recipe(batch_size=8, augmentation=augmentation, crop=crop), REPEATED_EDGES, CPU
+    )
     seen = []
     for batch, slots in feed.epoch(seed):
+        if augmentation == "rich":
+            batch.effects[:, 1] = 0  # overlaid scenery changes the colours, and is tested below
         planes = feed.augmentation(batch.windows, batch.effects, lambda w: w.flatten(1, 2).float())
         assert_boxes_cover_the_red(planes.view(batch.windows.shape), batch)
         assert (batch.boxes[..., 2:] - batch.boxes[..., :2])[
@@ -120,9 +130,32 @@ def test_boxes_follow_their_pixels_through_augmentation(squares, augmentation, c
     assert crop == 64 or sorted(seen) == list(range(len(squares.boxes)))
 
 
+def test_only_views_without_a_box_lend_their_scenery(tiny_frames):
+    feed = Feed(
+        tiny_frames, Recipe(batch_size=64, augmentation="rich", crop=32), REPEATED_EDGES, CPU
+    )
+    ((batch, _),) = feed.epoch(0)
+    windows = torch.rand(batch.windows.shape)
+    mixed = feed.augmentation(windows, batch.effects, lambda w: w.flatten(1, 2).clone())
+    plain = windows.flatten(1, 2) * batch.effects[:, :1, None, None]
+    lent = (mixed != plain).flatten(1).any(1).roll(-1)
+    assert lent.any()
+    assert not (lent & batch.valid.any(1)).any()
+
+
+def test_a_pan_moves_each_frame_but_the_middle_one(squares):
+    views = whole_frames(squares, np.array([9]), REPEATED_EDGES)
+    whole = windows_of(squares, views)[0]
+    crop = views.cropped(64, np.array([[6, 20]]))
+    drift = np.arange(-2, 3)[None, :, None] * [4, -1]
+    panned = windows_of(squares, replace(crop, origins=crop.origins + drift))[0]
+    for frame, (x, y) in enumerate([(0, 22), (2, 21), (6, 20), (10, 19), (14, 18)]):
+        assert torch.equal(panned[frame], whole[frame, :, y : y + 64, x : x + 64])
+
+
 def test_each_scoring_crop_shows_its_box_whole(squares):
     ids = np.arange(len(squares.boxes))
-    views = crops_around(squares, ids, 32, True)
+    views = crops_around(squares, ids, 32, REPEATED_EDGES)
     own = views.boxes[views.box_ids == ids[:, None]]
     assert own.shape == (len(ids), 4)
     assert ((own >= 0) & (own <= 32)).all()

@@ -80,8 +80,8 @@ def test_scalars_lists_and_ranges(load):
         ("data: {path: ., size: [100, 64]}", "multiple of 32"),
         ("", "data: give either `path`"),
         ("- data", "expected keys"),
-        (b"name: caf\xe9", "bad YAML"),
-        ("a: " + "[" * 5000 + "]" * 5000, "nested too deeply"),
+        (b"name: caf\x81\x00", "not text"),
+        ("a: " + "[" * 1000 + "]" * 1000, "nested too deeply"),
         (
             "a0: &a0 [x]\n"
             + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)),
@@ -102,6 +102,10 @@ def test_a_file_saved_on_windows_with_the_papers_capitals(load, encoding):
     text = entry("m: [1, 2]") + "search: {metric: ap50}"
     typed = text.replace("\n", "\r\n\r\n").replace("cpl-bc", "CPL-BC").replace("ap50", "AP50")
     assert load(typed.encode(encoding)) == load(text)
+
+
+def test_an_accent_in_windows_own_encoding(load):
+    assert load(f"name: café\n{DATA}".encode("cp1252")).name == "café"
 
 
 def test_set_reaches_sections_and_entries(load):

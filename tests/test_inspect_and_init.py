@@ -7,6 +7,8 @@ import cv2
 import pytest
 
 from search.config.experiment import load_experiment
+from search.defaults import with_defaults
+from search.folder import SearchFolder
 from search.material import Material
 from tests import label_writers as writers
 from tests.searching import write_experiment
@@ -75,6 +77,19 @@ def test_init_writes_a_file_that_suits_the_data(cli, tmp_path, stills):
         assert (setting.model.name == "retinanet") == stills
         assert setting.recipe.steps_per_epoch(material.windows("train"))
     assert "exists" in cli("init", data, "--output", "plans/first.yaml", status=2).err
+
+
+@pytest.mark.parametrize(("side", "crop"), [(12, 64), (40, 96)])
+def test_the_default_crop_is_twice_the_objects_size(tmp_path, side, crop):
+    boxes = [[(0, 0, side, 9, "bird")]] * 3
+    writers.fbd_sv(
+        tmp_path / "data", [writers.Reel(s, s, (96, 64), boxes) for s in ("train", "val", "test")]
+    )
+    experiment = load_experiment(write_experiment(tmp_path, data={"path": "data"}))
+    adapted = with_defaults(
+        experiment, Material.read(experiment.data), SearchFolder(tmp_path / "out")
+    )
+    assert adapted.entries[0].setting(None).recipe.crop == crop
 
 
 def test_the_frame_cache_can_be_cleared_under_a_set_that_is_in_use(cli, tiny_dataset):

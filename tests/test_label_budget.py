@@ -149,7 +149,7 @@ def test_a_model_with_twin_heads_is_judged_by_them(output, tiny_folder, cli):
         ({"labelling": BUDGET, "strategies": [{"name": "spl-bc", "pick": "peers"}]}, "two peers"),
         ({"labelling": BUDGET, "strategies": [{"name": "cpl-bc", "pick": "discrepancy"}]}, "twin"),
         ({"labelling": {"initial": 0.5, "step": 0.3}}, "more than all frames"),
-        ({"labelling": {"initial": 0.02}}, "training.batch_size"),
+        ({"labelling": {"step": 0.001, "cycles": 99}}, "there are 64"),
     ],
 )
 def test_what_cannot_work_is_refused_before_training(cli, tmp_path, sections, cause):

@@ -1,7 +1,7 @@
 """What to label next: the gap, each pick against a slow version, and labels kept out of reach."""
 
 import itertools
-import runpy
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import fbod
 from fbod.active.cycles import Labelling, assess, divided, first_labelled, pick_more
 from fbod.data.frameset import FrameSet
 from fbod.training.trainer import Trainer
+from search.plugins import Plugin
 from search.results.savings import labels_saved
 from strategies import Found, Pool, make_strategy
 from strategies.registry import PICKS
@@ -24,8 +25,8 @@ CPU = torch.device("cpu")
 
 @pytest.fixture(scope="module")
 def ppal():
-    yield runpy.run_path(str(PPAL))
-    del PICKS["ppal"]
+    Plugin.load(PPAL)
+    return vars(sys.modules[PICKS["ppal"].module])
 
 
 def stills(count):
@@ -158,10 +159,10 @@ def test_entropy_is_the_mean_over_the_top_hundredth_of_the_cells(tiny_model, tin
     assert got.numpy() == pytest.approx(entropy.mean(1), rel=1e-4)
 
 
-def test_a_labelled_set_without_any_box_still_trains(tiny_dataset):
+def test_a_labelled_set_without_any_box_and_smaller_than_a_batch_still_trains(tiny_dataset):
     frames = FrameSet([replace(c, boxes=c.boxes[:0]) for c in tiny_dataset.train], TINY["size"])
     _, picked, uncertainty = one_cycle(
-        frames, SMALL_RETINANET, make_strategy("mi-aod"), np.arange(8)
+        frames, SMALL_RETINANET, make_strategy("mi-aod"), np.arange(3)
     )
     assert np.isfinite(uncertainty[picked]).all()
 

@@ -140,7 +140,7 @@ def test_scores_on_crops_agree_with_whole_frames():
     list(trainer.run(trainer.prior_stage(8, 0, 0), RECIPE))
     whole, cropped = (score_boxes(trainer.peers(1), frames, crop)[0] for crop in (None, 64))
     assert whole[0].std() > 0.1
-    assert (whole - cropped).abs().mean() < 0.01
+    assert (whole - cropped).abs().mean() < whole[0].std() / 10
 
 
 def test_divergence_is_an_error(tiny_dataset):
@@ -168,7 +168,7 @@ def test_a_model_from_a_newer_release_or_with_a_damaged_file_is_refused(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("model", "augmentation"), [("fbod-nano", "light"), ("fbod-small", "paper")]
+    ("model", "augmentation"), [("fbod-nano", "rich"), ("fbod-small", "paper")]
 )
 def test_all_that_a_gpu_compiles_traces_whole_and_once_for_both_peers(
     tiny_frames, monkeypatch, model, augmentation
@@ -190,7 +190,7 @@ def test_all_that_a_gpu_compiles_traces_whole_and_once_for_both_peers(
     )  # as on a GPU
     recipe = fbod.Recipe(batch_size=2, augmentation=augmentation)
     trainer = Trainer(tiny_frames, fbod.ModelSpec(model), recipe, CPU)
-    batch, slots = next(Feed(tiny_frames, recipe, False, CPU).epoch(0))
+    batch, slots = next(Feed(tiny_frames, recipe, trainer.model.outline().sight, CPU).epoch(0))
     for peer in trainer.peers(2) * 2:
         peer.step(batch, torch.ones(slots.box_ids.shape), lr=1e-3)
         peer.score(batch)

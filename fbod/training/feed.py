@@ -20,7 +20,7 @@ class Feed:
     ) -> None:
         self._frames, self._recipe = frames, recipe
         self._sight, self._device = sight, device
-        self.steps = recipe.steps_per_epoch(len(frames))
+        self.steps = max(1, len(frames) // recipe.batch_size)  # a first labelled set may be tiny
         width, height = (min(side, recipe.crop or side) for side in frames.size)
         self._steps_per_plan = max(1, PLANNED_PIXELS // (width * height * recipe.batch_size))
         self.augmentation = make_augmentation(recipe.augmentation, (width, height), not recipe.crop)
@@ -29,7 +29,7 @@ class Feed:
         """Yield every window once, shuffled and augmented; a partial batch is dropped."""
         rng = np.random.default_rng(seed)
         batch_size, crop = self._recipe.batch_size, self._recipe.crop
-        order = rng.permutation(len(self._frames))[: self.steps * batch_size]
+        order = np.resize(rng.permutation(len(self._frames)), self.steps * batch_size)
         planned = self._steps_per_plan * batch_size
         for first in range(0, len(order), planned):
             windows = order[first : first + planned]

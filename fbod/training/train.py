@@ -42,6 +42,7 @@ def train(
     frames = FrameSet(dataset.train, size or default_size(dataset.train), len(dataset.names))
     usual = spec.outline().recipe.with_room_for(large_side(dataset.train, frames.size))
     recipe = replace(usual, **training)
+    recipe.steps_per_epoch(len(frames))  # raises if no batch fills
     classifiers = strategy.classifiers if strategy else 1
     trainer = Trainer(frames, spec, recipe, best_device(), classifiers)
 

@@ -85,9 +85,11 @@ def read_source(path: Path, overrides: Sequence[str] = ()) -> Node:
         raise InputError(f"{path}: cannot be read ({error.strerror}).") from error
     if len(content) > MAX_BYTES:
         raise InputError(f"{path}: over the {MAX_BYTES >> 10} KiB limit for an experiment file.")
-    root = _parse(
-        decoded(content), Node(None, "", str(path), path.absolute().parent), numbered=True
-    )
+    try:
+        text = decoded(content)
+    except ValueError as error:
+        raise InputError(f"{path}: {error}.") from error
+    root = _parse(text, Node(None, "", str(path), path.absolute().parent), numbered=True)
     apply_overrides(root, overrides)
     return root
 

@@ -6,7 +6,7 @@ import traceback
 import torch
 from filelock import FileLock
 
-from fbod.errors import without_credentials
+from fbod.errors import InputError, without_credentials
 from fbod.storage import remove_drafts, write_text
 from search.execution.bench import Assignment, Bench
 from search.execution.cycles import run_cycles
@@ -16,7 +16,7 @@ from search.folder import LOCK
 from search.jobs import Job, PriorJob, Result, TrialJob
 from search.plugins import describe_fault
 
-MACHINE_FAULTS = (OSError, MemoryError, torch.OutOfMemoryError)
+MACHINE_FAULTS = (InputError, OSError, MemoryError, torch.OutOfMemoryError)
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
 
 

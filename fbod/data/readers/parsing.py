@@ -43,7 +43,10 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
 
 def decoded(content: bytes) -> str:
     """Decode text as editors and spreadsheets save it."""
-    return str(from_bytes(content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best())
+    text = from_bytes(content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if text is None:
+        raise ValueError("not text in UTF-8, UTF-16 or Windows-1252")
+    return str(text)
 
 
 def read_lines(path: Path, limit: int = MAX_BYTES) -> list[str]:
