@@ -128,7 +128,9 @@ Augmentation = FlipAugmentation | LightAugmentation | PaperAugmentation
 def make_augmentation(name: str, view_size: tuple[int, int], whole_frames: bool) -> Augmentation:
     if name == "paper":
         return PaperAugmentation(view_size, zooms=whole_frames)
-    return {"flip": FlipAugmentation, "light": LightAugmentation, "rich": RichAugmentation}[name]()
+    if name == "flip":
+        return FlipAugmentation()
+    return RichAugmentation() if name == "rich" else LightAugmentation()
 
 
 def scale_hsv(frames: Tensor, gains: Tensor) -> Tensor:

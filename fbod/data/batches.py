@@ -1,8 +1,7 @@
 """Turning planned views into batches of tensors on the device."""
 
 import math
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,12 @@ from torch import Tensor
 
 from fbod.data.frameset import FrameSet
 from fbod.data.views import Views
+
+TURNS: list[Callable[[Tensor], Tensor]] = [
+    lambda t: t.flip(-1),
+    lambda t: t.flip(-2),
+    lambda t: t.mT,
+]
 
 
 class Batch(NamedTuple):
@@ -66,8 +71,7 @@ def _gather_windows(pixels: Tensor, views: Views, device: torch.device) -> Tenso
     every_crop = pixels.unfold(2, height, 1).unfold(3, width, 1)
     x, y = np.moveaxis(views.origins.clip(0, np.subtract(every_crop.shape[3:1:-1], 1)), -1, 0)
     windows = torch.as_tensor(_indexable(every_crop)[views.rows, :, y, x]).to(device).contiguous()
-    turns = partial(torch.flip, dims=[-1]), partial(torch.flip, dims=[-2]), lambda t: t.mT
-    for turn, marks in zip(turns, [*views.flips.T, views.swaps], strict=True):
+    for turn, marks in zip(TURNS, [*views.flips.T, views.swaps], strict=True):
         if marks is not None and len(turned := np.flatnonzero(marks)):
             chosen = torch.as_tensor(_indexable(windows)[turned])
             _indexable(windows)[turned] = _indexable(turn(chosen))
