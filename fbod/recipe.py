@@ -11,6 +11,7 @@ from fbod.errors import InputError
 WARM_UP_SHARE = 0.05
 EPOCH_DECAY = 0.95
 STEP_AT = 24 / 26  # the last two of MI-AOD's 26 passes
+LEAST_STEPS = 300
 COMPILE_REPAID_STEPS = 20_000
 
 
@@ -48,6 +49,12 @@ class Recipe:
     def with_room_for(self, object_side: float) -> "Recipe":
         """Widen a crop that is less than twice the objects' size: it would show no surroundings."""
         return replace(self, crop=self.crop and max(self.crop, 32 * math.ceil(object_side / 16)))
+
+    def long_enough_for(self, windows: int) -> "Recipe":
+        """On little footage, a few epochs of crops would be too few steps to learn anything."""
+        steps = (self.prior_epochs + self.epochs) * max(1, windows // self.batch_size)
+        times = math.ceil(LEAST_STEPS / steps) if self.crop else 1
+        return replace(self, prior_epochs=times * self.prior_epochs, epochs=times * self.epochs)
 
     def compiles(self, windows: int) -> bool:
         if self.compile is not None:

@@ -92,6 +92,16 @@ def test_the_default_crop_is_twice_the_objects_size(tmp_path, side, crop):
     assert adapted.entries[0].setting(None).recipe.crop == crop
 
 
+@pytest.mark.parametrize(("training", "epochs"), [({}, (27, 54)), ({"epochs": 2}, (3, 2))])
+def test_little_footage_gets_more_epochs_unless_they_are_set(tmp_path, training, epochs):
+    experiment = load_experiment(write_experiment(tmp_path, training=training))
+    adapted = with_defaults(
+        experiment, Material.read(experiment.data), SearchFolder(tmp_path / "out")
+    )
+    recipe = adapted.entries[0].setting(None).recipe
+    assert (recipe.prior_epochs, recipe.epochs) == epochs
+
+
 def test_the_frame_cache_can_be_cleared_under_a_set_that_is_in_use(cli, tiny_dataset):
     frames = Material(None, False, tiny_dataset, (160, 128)).frames("train")
     assert " 0 MB" not in cli("cache").out

@@ -6,10 +6,12 @@ import shutil
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
 from mlflow import MlflowClient
 
 from search.execution.database import database_uri
 from search.folder import SearchFolder
+from strategies import Pool
 from tests.searching import command, rows, summary, write_experiment
 from tests.test_picks import PPAL
 
@@ -63,9 +65,15 @@ def test_entries_of_one_seed_share_their_first_labels_and_then_part_ways(output)
     assert len(set(map(frozenset, later.values()))) == 4
 
 
-def test_the_most_uncertain_frames_are_picked(output):
-    for pool in pools(output, rows(output, label="mi-aod")[0])[1:]:
-        assert pool.uncertainty[pool.picked].mean() > pool.uncertainty.mean()
+def test_the_most_uncertain_frames_that_keep_the_gap_are_picked(output):
+    first, second, _ = pools(output, rows(output, label="mi-aod")[0])
+    moments = torch.tensor(np.column_stack([first["clip"].cat.codes, first.frame / 25]))
+    known, others = np.flatnonzero(first.picked), np.flatnonzero(~first.picked)
+    pool = Pool(
+        torch.tensor(second.uncertainty.to_numpy()[others]), moments[others], moments[known], 8
+    )
+    pool.fill(pool.uncertainty)
+    assert set(others[pool.taken]) == set(second.window[second.picked])
 
 
 def test_both_discrepancies_are_recorded(output):

@@ -8,7 +8,7 @@ import pytest
 from mlflow import MlflowClient
 
 import fbod
-from fbod.storage import FORMAT_VERSION
+from fbod.storage import FORMAT_VERSION, format_of
 from search.execution.database import database_uri
 from search.folder import SearchFolder
 from tests.searching import METRICS, command, rows, summary
@@ -40,11 +40,14 @@ def test_its_model_report_and_runs_open(stored, cli):
 def test_it_resumes_from_its_checkpoint_and_extends_and_keeps_all_it_had(stored):
     before, files = (
         rows(stored),
-        [p for p in stored.glob("[pt]*/*/*") if "checkpoint" not in p.name],
+        [p for p in stored.glob("[pt]*/*/*") if not p.name.startswith(("checkpoint", "cycle-"))],
     )
     last = SearchFolder(stored).curve(f"trials/{before[-1]['trial']}")
+    keep = ["--set", "search.keep=all"] * (format_of(stored / "search.json") > 1)
     priors = set(stored.glob("priors/*"))
-    command(stored.parent / "experiment.yaml", "--output", stored, "--set", "search.trials=3")
+    command(
+        stored.parent / "experiment.yaml", "--output", stored, "--set", "search.trials=3", *keep
+    )
     after = rows(stored)
     assert after[: len(before) - 1] == [
         row | old for row, old in zip(after, before[:-1], strict=False)

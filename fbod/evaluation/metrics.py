@@ -77,7 +77,7 @@ class Matches:
             records[name] = found[name]
         records["true_voc"] = matching.match_voc(pairs, len(found), matching.VOC_IOU) >= 0
         loose = matching.match_voc(pairs, len(found), matching.LOOSE_IOU)
-        records["found_grade"] = np.append(truth.grades[boxes], -1)[loose]
+        records["found_grade"] = np.concatenate([truth.grades[boxes], [-1]])[loose]
         bits = matching.match_coco(pairs, groups) @ (1 << np.arange(10))
         counted = matching.rank_in_runs(groups) < matching.COCO_DETECTIONS
         records["true_coco"] = np.where(counted, bits, -1)
@@ -131,7 +131,7 @@ class Matches:
         scores, true = self.records["score"], (self.records["found_grade"] >= 0).cumsum()
         if not true.any():
             return CONFIDENT
-        lower = np.append(scores[1:], scores[-1] * 0.99)
+        lower = np.concatenate([scores[1:], scores[-1:] * 0.99])
         f1 = true / (np.arange(1, len(true) + 1) + self.boxes.sum()) * (lower < scores)
         return float(scores[f1.argmax()] + lower[f1.argmax()]) / 2
 

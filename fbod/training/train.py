@@ -41,6 +41,8 @@ def train(
     dataset = dataset if spec.outline().many_classes else dataset.as_one_class()
     frames = FrameSet(dataset.train, size or default_size(dataset.train), len(dataset.names))
     usual = spec.outline().recipe.with_room_for(large_side(dataset.train, frames.size))
+    if not training.keys() & {"prior_epochs", "epochs"}:
+        usual = usual.long_enough_for(len(frames))
     recipe = replace(usual, **training)
     recipe.steps_per_epoch(len(frames))  # raises if no batch fills
     classifiers = strategy.classifiers if strategy else 1
