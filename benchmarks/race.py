@@ -28,11 +28,13 @@ GPU = torch.cuda.is_available()
 PEER = (300, 640, 1) if GPU else (1200, 320, 5)
 # Ours, chosen on the selection clips. Only the epochs rise until the target is met.
 MODEL, EPOCHS = ("fbod-small", (16, 64)) if GPU else ("fbod-nano", (8, 16, 32))
+CROP = 128 if GPU else 64
 OURS = f"""
 import sys, fbod
 data, folder, epochs, seed = sys.argv[1:]
 dataset = fbod.read_dataset(data).every(10)
-fbod.train(dataset, "{MODEL}", size=(480, 384), epochs=int(epochs), seed=int(seed)).save(folder)
+recipe = dict(size=(480, 384), crop={CROP}, augmentation="light", epochs=int(epochs))
+fbod.train(dataset, "{MODEL}", seed=int(seed), **recipe).save(folder)
 """
 
 
