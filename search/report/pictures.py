@@ -65,7 +65,7 @@ def scenes(clips: Sequence[Clip], detectors: list[Matches]) -> list[tuple[str, l
 
 
 def contact_sheet(clips: Sequence[Clip]) -> np.ndarray | None:
-    """Draw the labels on frames from all over the data set, each with one box enlarged."""
+    """Draw the labels on frames from all over the data set, each with its smallest box inset."""
     labelled = [
         (clip, frame) for clip in clips for frame in np.unique(clip.boxes["frame"]).tolist()
     ]
@@ -82,12 +82,12 @@ def contact_sheet(clips: Sequence[Clip]) -> np.ndarray | None:
                 tile = np.ascontiguousarray(fit.planes(image)[::-1].transpose(1, 2, 0))
                 for corners in fit.to_input(boxes["corners"]):
                     _draw(tile, corners, FALSE)
-                patch, corners = thumbnail(image, boxes["corners"][0])
+                smallest = min(boxes["corners"], key=lambda box: max(box[2:] - box[:2]))
+                patch, corners = thumbnail(image, smallest)
                 _draw(patch, corners, FALSE)
                 tile[-INSET:, -INSET:] = cv2.resize(patch, (INSET, INSET))
-                caption = f"{clip.name[-28:]} #{frame}"
-                for shade, width in (((0, 0, 0), 3), (LABEL, 1)):
-                    cv2.putText(tile, caption, (4, 14), 0, 0.42, shade, width, cv2.LINE_AA)
+                tile[:18] //= 3
+                cv2.putText(tile, f"{clip.name[-28:]} #{frame}", (4, 13), 0, 0.42, LABEL)
                 tiles.append(tile)
     if not tiles:
         return None
