@@ -39,11 +39,14 @@ class Sample:
     values: dict[str, np.ndarray]  # by measure
 
     @classmethod
-    def of(cls, model: TrainedModel, clips: Sequence[Clip], sigma: float, seed: int) -> "Sample":
+    def of(
+        cls, uncertainty: Uncertainty, clips: Sequence[Clip], sigma: float, seed: int
+    ) -> "Sample":
         """Blur a seeded half of the clips' labelled frames, and measure all."""
         frames = [(n, frame) for n, clip in enumerate(clips) for frame in clip.frames.tolist()]
         drawn = np.random.default_rng(derive_seed(seed, "blur")).permutation(len(frames))
         sharp, soft = np.array_split(drawn[:MAX_FRAMES], 2)
+        model = uncertainty.model
 
         def measured(half: np.ndarray, sigma: float) -> Iterator[tuple[float, float]]:
             change = partial(blurred, sigma=sigma) if sigma else None
@@ -55,7 +58,7 @@ class Sample:
                 for n, own in wanted.items()
                 for moment in moments_of(clips[n].footage, model.size, model.sight, own, change)
             )
-            for moment, value in Uncertainty(model).of(prefetched(moments)):
+            for moment, value in uncertainty.of(prefetched(moments)):
                 yield value, sharpness(moment.image)
 
         values = np.array([*measured(sharp, 0), *measured(soft, sigma)])
@@ -120,8 +123,7 @@ class BlurFilter:
     model: str  # whose uncertainty it was fitted to
 
     @classmethod
-    def fitted(cls, sample: Sample, model: TrainedModel) -> "BlurFilter":
-        cuts = {name: Cut.fitted(sample.values[name], sample.is_blurred) for name in MEASURES}
+    def best_of(cls, cuts: dict[str, Cut], sample: Sample, model: TrainedModel) -> "BlurFilter":
         best = max(cuts, key=lambda n: cuts[n].figures(sample.values[n], sample.is_blurred)["f1"])
         return cls(best, cuts[best], model.identity())
 

@@ -78,10 +78,10 @@ def select(
     values = table[:, 3]
     frames = Pool(values, table[:, [0, 2]], torch.as_tensor(np.asarray(fences)).view(-1, 2), count)
     while not frames.full:
-        gap, (number, frame, _, value) = frames.gap, table[frames.take_best(values)].tolist()
+        number, frame, _, value = table[frames.take_best(values)].tolist()
         if frames.gap < SMALLEST_GAP:
             break
-        selection.gap = min(gap, frames.gap)
+        selection.gap = frames.gap
         selection.choices.append(Choice(pool[int(number)], int(frame), value))
     selection.choices.sort(key=lambda choice: -choice.uncertainty)
     selection.scored, selection.tied = len(table), len(table) > 1 and bool(values.std() == 0)

@@ -17,6 +17,7 @@ class Uncertainty:
     """The discrepancy of its twin heads, else that of its peers, else entropy."""
 
     def __init__(self, model: TrainedModel) -> None:
+        self.model = model
         name = "discrepancy" if model.classifiers > 1 else "peers" if model.peers[1:] else "entropy"
         self._pick: Pick = PICKS[name].call(model.discrepancy)
         others = [peer for peer in range(len(model.peers)) if peer != model.detecting_peer]

@@ -35,11 +35,12 @@ def blur(
     findings, uncertainty = Findings(audit=True), Uncertainty(model)
     footage = model.footage(request.apply_to, findings) if request.apply_to else []
     samples = {
-        split: Sample.of(model, getattr(dataset, split), request.sigma, request.seed)
+        split: Sample.of(uncertainty, getattr(dataset, split), request.sigma, request.seed)
         for split in ("train", "test")
     }
-    train, fitted = samples["train"], BlurFilter.fitted(samples["train"], model)
+    train = samples["train"]
     cuts = {name: Cut.fitted(train.values[name], train.is_blurred) for name in MEASURES}
+    fitted = BlurFilter.best_of(cuts, train, model)
     results: dict[str, dict[str, Any]] = {
         name: {split: cut.figures(s.values[name], s.is_blurred) for split, s in samples.items()}
         | asdict(cut)

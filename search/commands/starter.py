@@ -11,7 +11,7 @@ import numpy as np
 
 from fbod.data.audit import Audit
 from fbod.data.dataset import Dataset
-from fbod.data.letterbox import default_size
+from fbod.data.letterbox import DEFAULT_LONGEST_SIDE, default_size
 from fbod.data.sizing import box_sides
 from fbod.errors import InputError
 from fbod.models import ModelSpec
@@ -59,7 +59,7 @@ def write_starter(audit: Audit, data: Path, options: dict[str, Any], file: Path)
 
 def _for_video(dataset: Dataset, gpu: bool) -> dict[str, Any]:
     model, frames = "fbod-small" if gpu else "fbod-nano", _frames(dataset)
-    size, recipe = _size(dataset, None), ModelSpec(model).outline().recipe
+    size, recipe = _size(dataset, DEFAULT_LONGEST_SIDE), ModelSpec(model).outline().recipe
     step = max(1, round(frames / FRAMES[gpu]))
     used = _frames(dataset.every(step))
     batch_size = max(2, min(recipe.batch_size, used))
@@ -85,9 +85,9 @@ def _for_stills(dataset: Dataset, gpu: bool) -> dict[str, Any]:
     return {"model": model, "size": size, "frame_step": 1, "training": training | fast}
 
 
-def _size(dataset: Dataset, longest: int | None) -> tuple[int, int]:
+def _size(dataset: Dataset, longest: int) -> tuple[int, int]:
     """Shrink the frames as usual, but no further than keeps the small objects visible."""
-    usual = default_size(dataset.train, longest) if longest else default_size(dataset.train)
+    usual = default_size(dataset.train, longest)
     growth = SMALL_OBJECT / np.percentile(box_sides(dataset.train, usual), 10)
     return (
         default_size(dataset.train, min(MAX_SIDE, round(max(usual) * growth)))
