@@ -1,4 +1,4 @@
-"""The default recipe on generated footage that it was not tuned on, beside the lighter one."""
+"""The default recipe on generated footage that it was not tuned on, beside two others."""
 
 from argparse import Namespace
 from dataclasses import replace
@@ -20,7 +20,7 @@ def run(options: Namespace) -> dict:
     figures = {}
     for name, (training, *tests) in CASES.items():
         dataset = fbod.read_dataset(training.folder())
-        for augmentation in ("rich", "light"):
+        for augmentation in ("upright", "rich", "light"):
             models = [
                 fbod.train(dataset, seed=s, epochs=25, augmentation=augmentation) for s in (0, 1)
             ]

@@ -1,6 +1,7 @@
 """How a detector is trained. The fields are the keys under `training`; defaults are the paper's."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
@@ -24,18 +25,20 @@ class Recipe:
     lr_schedule: Literal["exponential", "cosine", "step"] = "exponential"
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"
     weight_decay: Annotated[float, Ge(0)] = 5e-4
-    augmentation: Literal["paper", "light", "rich", "flip"] = "paper"
+    augmentation: Literal["paper", "light", "rich", "upright", "flip"] = "paper"
     crop: Annotated[int, Ge(32), MultipleOf(32)] | None = None
     exchange_every: Literal["epoch", "batch"] = "epoch"
     compile: bool | None = None  # on a GPU; None: if the run is long enough to repay it
 
     def steps_per_epoch(self, windows: int) -> int:
+        return max(1, windows // self.batch_size)  # a first labelled set may be tiny
+
+    def require_a_batch(self, windows: int) -> None:
         if windows < self.batch_size:
             raise InputError(
                 f"training.batch_size is {self.batch_size}, but there are only {windows} "
                 "training frames."
             )
-        return windows // self.batch_size
 
     def learning_rate(self, epoch: int, progress: float) -> float:
         """Return the rate in `epoch` of a stage, at `progress` through all its steps."""
@@ -46,18 +49,27 @@ class Recipe:
         warm = min(1.0, 0.1 + 0.9 * progress / WARM_UP_SHARE)
         return self.lr * warm * (1 + math.cos(math.pi * progress)) / 2
 
-    def with_room_for(self, object_side: float) -> "Recipe":
-        """Widen a crop that is less than twice the objects' size: it would show no surroundings."""
-        return replace(self, crop=self.crop and max(self.crop, 32 * math.ceil(object_side / 16)))
+    def suited_to(self, windows: int, object_side: float, given: Collection[str]) -> "Recipe":
+        """Adapt a model's usual recipe to the data. `given` are the keys that the user sets.
 
-    def long_enough_for(self, windows: int) -> "Recipe":
-        """On little footage, a few epochs of crops would be too few steps to learn anything."""
-        steps = (self.prior_epochs + self.epochs) * max(1, windows // self.batch_size)
-        times = math.ceil(LEAST_STEPS / steps) if self.crop else 1
-        return replace(self, prior_epochs=times * self.prior_epochs, epochs=times * self.epochs)
+        A crop below twice the objects' size would show no surroundings, and on little footage a
+        few epochs of crops would be too few steps to learn anything.
+        """
+        if not self.crop:
+            return self
+        times = math.ceil(LEAST_STEPS / self._steps(windows))
+        times = 1 if "epochs" in given or "prior_epochs" in given else times
+        return replace(
+            self,
+            crop=max(self.crop, 32 * math.ceil(object_side / 16)),
+            prior_epochs=times * self.prior_epochs,
+            epochs=times * self.epochs,
+        )
 
     def compiles(self, windows: int) -> bool:
         if self.compile is not None:
             return self.compile
-        steps = (self.prior_epochs + self.epochs) * self.steps_per_epoch(windows)
-        return steps >= COMPILE_REPAID_STEPS
+        return self._steps(windows) >= COMPILE_REPAID_STEPS
+
+    def _steps(self, windows: int) -> int:
+        return (self.prior_epochs + self.epochs) * self.steps_per_epoch(windows)

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from fbod.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @contextmanager

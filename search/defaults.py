@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from fbod.data.sizing import large_side
 from fbod.recipe import Recipe
@@ -11,21 +12,23 @@ from search.folder import SearchFolder
 from search.manifest import first_format
 from search.material import Material
 
+# By the format that it was begun in, a search keeps the defaults that its trials so far ran with.
+EARLIER_AUGMENTATION: dict[int, Any] = {1: "light", 2: "rich"}
+
 
 def with_defaults(experiment: Experiment, material: Material, folder: SearchFolder) -> Experiment:
     # Under a label budget, nothing may depend on labels that a trial has not been given.
     side = 0.0 if experiment.labelling else large_side(material.dataset.train, material.size)
-    begun_in_format_1 = first_format(folder) == 1
+    begun_in = first_format(folder)
     windows = material.windows("train")
     if experiment.labelling:
         windows = experiment.labelling.sizes(windows)[0]
 
     def adapt(entry: Entry, usual: Recipe) -> Recipe:
-        if begun_in_format_1:  # it keeps the defaults that its trials so far ran with
-            return replace(usual, augmentation="light") if usual.augmentation == "rich" else usual
-        if not entry.space.keys() & {"training.prior_epochs", "training.epochs"}:
-            usual = usual.long_enough_for(windows)
-        return usual.with_room_for(side)
+        if usual.augmentation == "upright" and begun_in in EARLIER_AUGMENTATION:
+            usual = replace(usual, augmentation=EARLIER_AUGMENTATION[begun_in])
+        given = [key.removeprefix("training.") for key in entry.space if "training." in key]
+        return usual if begun_in == 1 else usual.suited_to(windows, side, given)
 
     entries = [replace(entry, adapt=partial(adapt, entry)) for entry in experiment.entries]
     return replace(experiment, entries=entries)

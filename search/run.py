@@ -14,7 +14,7 @@ from fbod.training.grades import grading_note
 from search.config.experiment import Experiment
 from search.defaults import with_defaults
 from search.execution.bench import Assignment
-from search.execution.machine import Machine, Share, share_out
+from search.execution.machine import Machine, share_out
 from search.execution.planner import Planner
 from search.execution.progress import ProgressDisplay
 from search.execution.ray_session import joined_cluster, local_ray, shared_scratch
@@ -44,14 +44,14 @@ def run_search(
         experiment = with_defaults(experiment, material, folder)
         protocol, metric = experiment.evaluation.protocol, experiment.search.ranking_metric
         assignment = Assignment(
-            folder, material, experiment.plugins, protocol, metric, share.cpus, share.gpus > 0
+            folder, material, experiment.plugins, experiment.files, protocol, metric, share
         )
         Manifest.agreed(folder, experiment, material)  # refuse before decoding, which may take long
         _prepare(experiment, material, console)
         if dry_run:
             from search.execution.estimate import print_estimate
 
-            print_estimate(console, experiment, assignment, share)
+            print_estimate(console, experiment, assignment)
             return True
         with folder.claimed():
             if address:
@@ -59,18 +59,17 @@ def run_search(
 
                 check_nodes(share, folder, material.shared_files() + experiment.files)
             ray = shared_scratch(folder) if address else local_ray(share)
-            return _search(experiment, assignment, share, ray, console)
+            return _search(experiment, assignment, ray, console)
 
 
 def _search(
     experiment: Experiment,
     assignment: Assignment,
-    share: Share,
     ray: AbstractContextManager[Path],
     console: Console,
 ) -> bool:
     """`ray` is entered only if there is work, and gives a scratch folder."""
-    folder, material = assignment.folder, assignment.material
+    folder, material, share = assignment.folder, assignment.material, assignment.share
     manifest = Manifest.agreed(folder, experiment, material)
     manifest.write(folder)
     planner = Planner(experiment, folder, material.dataset.graded, share.slots)
@@ -84,7 +83,7 @@ def _search(
                 with ray as scratch:
                     from search.execution.tuning import run_jobs
 
-                    run_jobs(planner, assignment, share, scratch)
+                    run_jobs(planner, assignment, scratch)
         with console.status("Comparing the entries"):
             summary = _conclude(outcome, experiment, material, watcher)
 
@@ -117,7 +116,7 @@ def _read_material(experiment: Experiment, console: Console) -> Material:
     if sizes[-1] > frames:
         raise InputError(f"labelling: its cycles need {sizes[-1]} frames, and there are {frames}.")
     for setting in experiment.settings:
-        setting.recipe.steps_per_epoch(frames)  # raises if no batch fills
+        setting.recipe.require_a_batch(frames)
     splits = ", ".join(f"{material.windows(role):,} {role}" for role in ROLES)
     console.print(f"{experiment.name}: frames: {splits}, at {material.size[0]}×{material.size[1]}.")
     for note in material.dataset.notes:

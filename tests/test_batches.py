@@ -9,13 +9,13 @@ import pytest
 import torch
 
 from fbod import Recipe
-from fbod.data.augmentation import scale_hsv
+from fbod.data.augmentation import make_augmentation, scale_hsv
 from fbod.data.batches import batches
 from fbod.data.clip import BOX, Clip
 from fbod.data.footage import Images
 from fbod.data.frameset import FrameSet, Sight
 from fbod.data.letterbox import Letterbox, default_size
-from fbod.data.views import crops_around, whole_frames
+from fbod.data.views import crops_around, random_crops, whole_frames
 from fbod.training.feed import Feed
 
 CPU = torch.device("cpu")
@@ -109,7 +109,7 @@ def test_a_frame_step_keeps_the_true_neighbours(clip, squares):
     )
 
 
-@pytest.mark.parametrize("augmentation", ["flip", "light", "rich", "paper"])
+@pytest.mark.parametrize("augmentation", ["flip", "light", "rich", "upright", "paper"])
 @pytest.mark.parametrize("crop", [None, 64, 256])
 @pytest.mark.parametrize("seed", range(3))
 def test_boxes_follow_their_pixels_through_augmentation(squares, augmentation, crop, seed):
@@ -118,7 +118,7 @@ def test_boxes_follow_their_pixels_through_augmentation(squares, augmentation, c
     )
     seen = []
     for batch, slots in feed.epoch(seed):
-        if augmentation == "rich":
+        if augmentation in ("rich", "upright"):
             batch.effects[:, 1] = 0  # overlaid scenery changes the colours, and is tested below
         planes = feed.augmentation(batch.windows, batch.effects, lambda w: w.flatten(1, 2).float())
         assert_boxes_cover_the_red(planes.view(batch.windows.shape), batch)
@@ -141,6 +141,16 @@ def test_only_views_without_a_box_lend_their_scenery(tiny_frames):
     lent = (mixed != plain).flatten(1).any(1).roll(-1)
     assert lent.any()
     assert not (lent & batch.valid.any(1)).any()
+
+
+@pytest.mark.parametrize("augmentation", ["rich", "upright"])
+def test_upright_never_stands_a_wide_bird_on_end(tiny_frames, augmentation):
+    views = random_crops(tiny_frames, np.arange(64), 32, REPEATED_EDGES, np.random.default_rng(0))
+    drawn = make_augmentation(augmentation, (32, 32), False).draw(views, np.random.default_rng(0))
+    widths, heights = np.moveaxis(views.boxes[..., 2:] - views.boxes[..., :2], -1, 0)
+    wide = ((widths > 1.3 * heights) & (views.box_ids >= 0)).any(1)
+    assert drawn.swaps[wide].any() == (augmentation == "rich")
+    assert drawn.swaps[~wide].any()
 
 
 def test_a_pan_moves_each_frame_but_the_middle_one(squares):

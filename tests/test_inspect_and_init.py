@@ -75,7 +75,7 @@ def test_init_writes_a_file_that_suits_the_data(cli, tmp_path, stills):
     assert material.dataset.path == data
     for setting in experiment.settings:
         assert (setting.model.name == "retinanet") == stills
-        assert setting.recipe.steps_per_epoch(material.windows("train"))
+        assert setting.recipe.batch_size <= material.windows("train")
     assert "exists" in cli("init", data, "--output", "plans/first.yaml", status=2).err
 
 

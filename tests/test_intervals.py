@@ -86,6 +86,13 @@ def test_identical_entries_give_zero_and_unclear():
     )
 
 
+def test_a_difference_too_small_for_the_test_boxes_to_show_is_unclear():
+    by_seed = np.array([-0.0020, -0.0021, -0.0019])
+    few, many = (interval(by_seed, np.tile(by_seed, (9, 1)), 12, 1, n) for n in (400, 40_000))
+    assert (few.verdict(), few.more_seeds, many.verdict()) == ("unclear", None, "worse")
+    assert few.high - few.mean == pytest.approx(stats.beta.ppf(0.95, 1, 400), rel=0.01)
+
+
 def test_no_number_of_seeds_overcomes_clip_noise():
     by_clip = np.array([0.3, -0.25] * 4)[:, None]
     got = compare(by_clip + np.array([0.0, 0.01, -0.01]))

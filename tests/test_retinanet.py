@@ -14,6 +14,11 @@ import fbod
 from fbod.models import Targets, anchors
 from fbod.models.geometry import centres, sizes
 from fbod.training.trainer import Trainer
+from search.config.sections import Data
+from search.execution.bench import Assignment, Bench
+from search.execution.machine import Share
+from search.folder import SearchFolder
+from search.material import Material
 from strategies import make_strategy
 from tests.conftest import SMALL_RETINANET
 
@@ -111,3 +116,16 @@ def test_it_learns_under_a_pacing_strategy(tiny_dataset):
         tiny_dataset, SMALL_RETINANET, strategy, prior_epochs=12, epochs=6, **training
     )
     assert model.evaluate(tiny_dataset.train)["ap50"] > 0.3
+
+
+def test_a_trial_that_was_planned_before_its_weights_moved_finds_them(tiny_folder, tmp_path):
+    weights = timm.create_model(SMALL_RETINANET.options["backbone"]).state_dict()
+    save_file(weights, moved := tmp_path / "renamed.safetensors")
+    options = SMALL_RETINANET.options | {"weights": str(tmp_path / "gone/backbone.safetensors")}
+    material, share = Material.read(Data(tiny_folder)), Share(cpus=1, gpus=0, slots=1)
+    bench = Bench(
+        Assignment(SearchFolder(tmp_path), material, [], [moved], "standard", "ap50", share)
+    )
+    trainer = bench.trainer(fbod.ModelSpec("retinanet", options), SMALL_RETINANET.outline().recipe)
+    loaded = trainer.prior_stage(1, 0, 0).peers[0].detector.backbone.network.state_dict()
+    assert all(torch.equal(value, weights[name]) for name, value in loaded.items())

@@ -15,6 +15,7 @@ from fbod.data.letterbox import GREY
 from fbod.data.views import Views
 
 NOISE_OFFSETS = 2**20
+NEARLY_SQUARE = 1.3  # a box's longer side over its shorter
 
 Encode = Callable[[Tensor], Tensor]
 
@@ -49,6 +50,10 @@ class LightAugmentation(nn.Module):
 class RichAugmentation(LightAugmentation):
     """Also a camera that pans and shakes, quarter turns, and another crop's scenery laid over."""
 
+    def __init__(self, upright: bool) -> None:
+        super().__init__()
+        self._upright = upright
+
     def draw(self, views: Views, rng: np.random.Generator) -> Views:
         views, (count, frames) = super().draw(views, rng), views.rows.shape
         times = np.arange(frames)[:, None] - frames // 2
@@ -56,6 +61,10 @@ class RichAugmentation(LightAugmentation):
         speed = rng.normal(size=(count, 1, 2)) * np.exp(rng.uniform(-1.5, 1.5, (count, 1, 1)))
         shake = rng.normal(0, 0.7, (count, frames, 2)) * (times != 0)
         drift = pans[:, None, None] * speed * times + shakes[:, None, None] * shake
+        if self._upright:  # a long object on end is a new shape to learn, which blurs all boxes
+            sides = views.boxes[..., 2:] - views.boxes[..., :2]
+            square = sides.max(-1) <= NEARLY_SQUARE * sides.min(-1)
+            turned &= (square | (views.box_ids < 0)).all(1)
         scenery = (views.box_ids < 0).all(1) * overlaid * rng.random(count)
         views = replace(
             views,
@@ -130,7 +139,7 @@ def make_augmentation(name: str, view_size: tuple[int, int], whole_frames: bool)
         return PaperAugmentation(view_size, zooms=whole_frames)
     if name == "flip":
         return FlipAugmentation()
-    return RichAugmentation() if name == "rich" else LightAugmentation()
+    return LightAugmentation() if name == "light" else RichAugmentation(name == "upright")
 
 
 def scale_hsv(frames: Tensor, gains: Tensor) -> Tensor:

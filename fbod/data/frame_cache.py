@@ -16,8 +16,9 @@ from fbod.data.clip import Clip
 from fbod.data.footage import is_still
 from fbod.data.letterbox import Letterbox
 from fbod.errors import InputError
-from fbod.storage import FORMAT_VERSION, digest, published, remove_drafts
+from fbod.storage import digest, published, remove_drafts
 
+LAYOUT_VERSION = 2  # part of a file's name: raise it when the rows change
 WINDOW = np.arange(-2, 3)  # a window's frames, relative to the labelled one
 
 
@@ -39,7 +40,7 @@ def cached_frames(clips: Sequence[Clip], size: tuple[int, int]) -> tuple[Path, n
     needed = [frames_needed(clip) for clip in clips]
     starts = np.cumsum([0, *(black_rows(c) + len(f) for c, f in zip(clips, needed, strict=True))])
     contents = [(content_key(clip.footage.files), clip.footage.size) for clip in clips]
-    name = digest(FORMAT_VERSION, size, contents, [frames.tolist() for frames in needed])
+    name = digest(LAYOUT_VERSION, size, contents, [frames.tolist() for frames in needed])
     path = cache_folder() / "frames" / f"{name}.rgb"
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):

@@ -76,10 +76,16 @@ class Library:
                 return video
         if labels.origin.suffix.lower() == ".mat":
             return None
-        for reels in (self.videos, self.runs):
-            if near := [reel for reel in reels if path_of(reel).is_relative_to(home)]:
-                return near[0] if len(near) == 1 else None
-        return None
+        near = self._videos_under.get(home) or self._runs_under.get(home, [])
+        return near[0] if len(near) == 1 else None
+
+    @cached_property
+    def _videos_under(self) -> dict[Path, list[Reel]]:
+        return _by_ancestor(self.videos)
+
+    @cached_property
+    def _runs_under(self) -> dict[Path, list[Reel]]:
+        return _by_ancestor(self.runs)
 
     @cached_property
     def _images_named(self) -> dict[str, list[Path]]:
@@ -120,6 +126,14 @@ class Library:
 
 def _shared_start(a: Sequence[str], b: Sequence[str]) -> int:
     return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(a, b, strict=False))))
+
+
+def _by_ancestor(reels: Sequence[Reel]) -> dict[Path, list[Reel]]:
+    under = defaultdict(list)
+    for reel in reels:
+        for folder in (path_of(reel), *path_of(reel).parents):
+            under[folder].append(reel)
+    return under
 
 
 def _by_name(reels: Sequence[Found]) -> dict[str, list[Found]]:

@@ -37,7 +37,7 @@ class HeatMapDetector(Detector):
         lr_schedule="cosine",
         optimizer="adamw",
         weight_decay=0.01,
-        augmentation="rich",
+        augmentation="upright",
         crop=64,
     )
     repeat_edges = True

@@ -20,7 +20,7 @@ class Feed:
     ) -> None:
         self._frames, self._recipe = frames, recipe
         self._sight, self._device = sight, device
-        self.steps = max(1, len(frames) // recipe.batch_size)  # a first labelled set may be tiny
+        self.steps = recipe.steps_per_epoch(len(frames))
         width, height = (min(side, recipe.crop or side) for side in frames.size)
         self._steps_per_plan = max(1, PLANNED_PIXELS // (width * height * recipe.batch_size))
         self.augmentation = make_augmentation(recipe.augmentation, (width, height), not recipe.crop)

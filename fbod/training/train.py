@@ -40,11 +40,9 @@ def train(
     spec = ModelSpec(model) if isinstance(model, str) else model
     dataset = dataset if spec.outline().many_classes else dataset.as_one_class()
     frames = FrameSet(dataset.train, size or default_size(dataset.train), len(dataset.names))
-    usual = spec.outline().recipe.with_room_for(large_side(dataset.train, frames.size))
-    if not training.keys() & {"prior_epochs", "epochs"}:
-        usual = usual.long_enough_for(len(frames))
-    recipe = replace(usual, **training)
-    recipe.steps_per_epoch(len(frames))  # raises if no batch fills
+    side = large_side(dataset.train, frames.size)
+    recipe = replace(spec.outline().recipe.suited_to(len(frames), side, training), **training)
+    recipe.require_a_batch(len(frames))
     classifiers = strategy.classifiers if strategy else 1
     trainer = Trainer(frames, spec, recipe, best_device(), classifiers)
 

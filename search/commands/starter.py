@@ -63,7 +63,7 @@ def _for_video(dataset: Dataset, gpu: bool) -> dict[str, Any]:
     step = max(1, round(frames / FRAMES[gpu]))
     used = _frames(dataset.every(step))
     batch_size = max(2, min(recipe.batch_size, used))
-    epochs = min(120, max(3, math.ceil(STEPS[gpu] / max(1, used // batch_size))))
+    epochs = min(120, max(3, math.ceil(STEPS[gpu] / recipe.steps_per_epoch(used))))
     training = {
         "prior_epochs": epochs // 3,
         "epochs": epochs - epochs // 3,

@@ -1,7 +1,8 @@
 """What a worker keeps from job to job: decoded frames, and peers with their captured graphs."""
 
 import gc
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import torch
 
@@ -10,6 +11,7 @@ from fbod.evaluation.metrics import Protocol
 from fbod.models import ModelSpec
 from fbod.recipe import Recipe
 from fbod.training.trainer import Trainer
+from search.execution.machine import Share
 from search.folder import SearchFolder
 from search.material import Material
 from search.plugins import Plugin, load_installed_plugins
@@ -22,10 +24,10 @@ class Assignment:
     folder: SearchFolder
     material: Material
     plugins: list[Plugin]
+    weight_files: list[Path]
     protocol: Protocol
     metric: str
-    threads: int
-    gpu: bool
+    share: Share
 
 
 class Bench:
@@ -33,10 +35,10 @@ class Bench:
         load_installed_plugins()
         for plugin in assignment.plugins:
             plugin.run()
-        torch.set_num_threads(assignment.threads)
+        torch.set_num_threads(assignment.share.cpus)
         self.assignment, self.folder = assignment, assignment.folder
         self._material = assignment.material.on_this_machine()
-        self._device = torch.device("cuda" if assignment.gpu else "cpu")
+        self._device = torch.device("cuda" if assignment.share.gpus else "cpu")
         self._frame_sets: dict[str, FrameSet] = {}
         self._trainer: Trainer | None = None
 
@@ -46,7 +48,7 @@ class Bench:
         return self._frame_sets[role]
 
     def trainer(self, model: ModelSpec, recipe: Recipe, classifiers: int = 1) -> Trainer:
-        frames = self.frames("train")
+        frames, model = self.frames("train"), _relocated(model, self.assignment.weight_files)
         if not (self._trainer and self._trainer.suits(frames, model, recipe, classifiers)):
             self.clear()
             self._trainer = Trainer(frames, model, recipe, self._device, classifiers)
@@ -56,3 +58,12 @@ class Bench:
         if self._trainer:
             self._trainer = None
             gc.collect()  # a learner refers to itself, and would keep its GPU memory
+
+
+def _relocated(model: ModelSpec, files: list[Path]) -> ModelSpec:
+    """A stored trial names its file of weights where that once lay. The manifest checks `files`."""
+    stored = Path(str(model.options.get("weights")))
+    likely = [file for file in files if file.name == stored.name] or files
+    if not stored.is_absolute() or len(likely) != 1:
+        return model
+    return replace(model, options=model.options | {"weights": str(likely[0])})

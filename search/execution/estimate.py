@@ -11,7 +11,6 @@ from fbod.data.dataset import ROLES
 from fbod.processes import process_pool
 from search.config.experiment import Experiment
 from search.execution.bench import Assignment
-from search.execution.machine import Share
 from search.execution.stages import curve_frames
 from search.execution.timing import Timing, measure
 from search.execution.workload import Planned, jobs_for
@@ -30,15 +29,13 @@ CONFIDENCE_ROW_BYTES, MATCH_BYTES_PER_FRAME = 54, 120
 JOB_BYTES, FIXED_BYTES = 60_000, 2_500_000
 
 
-def print_estimate(
-    console: Console, experiment: Experiment, assignment: Assignment, share: Share
-) -> None:
-    jobs = _missing_jobs(experiment, assignment)
+def print_estimate(console: Console, experiment: Experiment, assignment: Assignment) -> None:
+    jobs, share = _missing_jobs(experiment, assignment), assignment.share
     _print_jobs(console, experiment, jobs)
     if not jobs:
         return
     with console.status("Timing a few steps"):
-        start, timings = _timings(jobs, assignment, share)
+        start, timings = _timings(jobs, assignment)
     costs = [_cost(job, timings[_shape(job)], assignment) for job in jobs]
     busy = [seconds for seconds, _ in costs]
     # The last jobs leave some workers idle: on average for half a job.
@@ -116,11 +113,9 @@ def _shape(job: Job) -> str:
     return repr((setting.model, setting.make_strategy().classifiers, batches))
 
 
-def _timings(
-    jobs: list[Job], assignment: Assignment, share: Share
-) -> tuple[float, dict[str, Timing]]:
+def _timings(jobs: list[Job], assignment: Assignment) -> tuple[float, dict[str, Timing]]:
     """Return how long a worker takes to start, and the timing of each shape of job."""
-    settings = {_shape(job): _setting(job) for job in jobs}
+    settings, share = {_shape(job): _setting(job) for job in jobs}, assignment.share
     rivals = 1 if share.gpus == 1 else min(share.slots, MAX_RIVAL_PROCESSES)
     asked = time.time()
     with process_pool(rivals, "spawn") as pool:

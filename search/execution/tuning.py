@@ -14,7 +14,6 @@ from ray.tune.search import Searcher
 
 from search.execution import cluster
 from search.execution.bench import Assignment
-from search.execution.machine import Share
 from search.execution.planner import Planner
 from search.execution.worker import Worker
 from search.jobs import Job
@@ -60,9 +59,9 @@ class JobRunner(tune.Trainable):
 
 
 class PlannerSearcher(Searcher):
-    def __init__(self, planner: Planner, assignment: Assignment, share: Share) -> None:
+    def __init__(self, planner: Planner, assignment: Assignment) -> None:
         super().__init__()
-        self._planner, self._folder, self._share = planner, assignment.folder, share
+        self._planner, self._folder, self._share = planner, assignment.folder, assignment.share
         self._names: dict[str, str | None] = {}  # of the jobs that Tune has; a wait has none
         self.fault: OSError | None = None  # the search cannot go on: Tune would wrap it or hide it
 
@@ -102,9 +101,9 @@ class PlannerSearcher(Searcher):
         Path(checkpoint_path).touch()
 
 
-def run_jobs(planner: Planner, assignment: Assignment, share: Share, scratch: Path) -> None:
+def run_jobs(planner: Planner, assignment: Assignment, scratch: Path) -> None:
     """Ray must be up, and every node must see `scratch`."""
-    searcher = PlannerSearcher(planner, assignment, share)
+    searcher, share = PlannerSearcher(planner, assignment), assignment.share
     with warnings.catch_warnings(action="ignore"):
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
         runner = tune.with_parameters(JobRunner, assignment=assignment)

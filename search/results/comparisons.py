@@ -109,10 +109,16 @@ class Evidence:
         if not by_seed:
             return Interval()
         figures = np.stack(by_seed, axis=1)
-        return interval(figures[0], figures[1:], self._repeats.shape[1], family).within(1.0)
+        clips, boxes = len(self._test_boxes), self._test_boxes.sum().item()
+        return interval(figures[0], figures[1:], clips, family, boxes).within(1.0)
+
+    @cached_property
+    def _test_boxes(self) -> np.ndarray:
+        """By clip."""
+        any_trial = next(trial for runs in self._runs.values() for trial in runs.values())
+        return self._folder.matches(any_trial, "test")[0].boxes
 
     @cached_property
     def _repeats(self) -> np.ndarray:
-        any_trial = next(trial for runs in self._runs.values() for trial in runs.values())
-        clips = len(self._folder.matches(any_trial, "test")[0].boxes)
+        clips = len(self._test_boxes)
         return np.vstack([np.ones(clips), resample_clips(clips)])

@@ -13,6 +13,8 @@ ERROR_RATE = 0.05
 RESAMPLES = 400
 MIN_SEEDS, MIN_CLIPS = 2, 3
 MAX_SEEDS = 10_000
+# The rule of three: what none of n boxes shows, and so no resample, may still befall 3 in n.
+UNSEEN_BOXES = 3
 
 Verdict = Literal["better", "worse", "unclear"]
 
@@ -42,11 +44,14 @@ def resample_clips(clips: int) -> np.ndarray:
     return np.random.default_rng(0).multinomial(clips, np.full(clips, 1 / clips), RESAMPLES) * 1.0
 
 
-def interval(by_seed: np.ndarray, resampled: np.ndarray, clips: int, family: int = 1) -> Interval:
+def interval(
+    by_seed: np.ndarray, resampled: np.ndarray, clips: int, family: int = 1, boxes: float = math.inf
+) -> Interval:
     """Estimate the mean of a figure over all seeds and all footage of this kind.
 
     `by_seed` is (seeds,), on the clips as they are; `resampled` is (resamples, seeds). The
-    intervals of `family` such figures all hold together 95% of the time.
+    intervals of `family` such figures all hold together 95% of the time. `boxes` is how many the
+    clips hold.
     """
     seeds = len(by_seed)
     if seeds < MIN_SEEDS or clips < MIN_CLIPS:
@@ -60,7 +65,8 @@ def interval(by_seed: np.ndarray, resampled: np.ndarray, clips: int, family: int
     def half_width(count: int) -> float:
         # Each part with its own t: safe also when few seeds give a poor guess of their variance.
         from_seeds = stdtrit(count - 1, quantile) ** 2 * seed_variance / count
-        return math.sqrt(from_seeds + stdtrit(clips - 1, quantile) ** 2 * clip_variance)
+        from_clips = stdtrit(clips - 1, quantile) ** 2 * clip_variance
+        return max(math.sqrt(from_seeds + from_clips), UNSEEN_BOXES / boxes)
 
     counts = range(seeds, MAX_SEEDS)
     more = bisect_left(counts, True, key=lambda count: half_width(count) < abs(mean))
