@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
@@ -29,7 +29,7 @@ from fbod.runner import Runner, Weights
 from fbod.storage import read_json, write_json, write_tensors
 from strategies import Share
 
-APART = ("model", "peers", "labelled")  # the other fields are stored as they are, in model.json
+APART = ("model", "peers", "studied", "labelled")  # the other fields are as they are in model.json
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class TrainedModel:
     # The discrepancy of its heads or peers that counts as uncertainty, with its parameters.
     discrepancy: dict[str, Any] = field(default_factory=lambda: {"pick_discrepancy": "l2"})
     labelled: LabelledFrames = field(default_factory=LabelledFrames)  # in its data set
+    studied: LabelledFrames = field(default_factory=LabelledFrames)  # trained or selected on
 
     @property
     def sight(self) -> Sight:
@@ -56,6 +57,9 @@ class TrainedModel:
     def label_names(self) -> list[str] | None:
         """The names in a data set's labels that it is judged on. None: whatever the one name is."""
         return self.names if len(self.names) > 1 else self.classes
+
+    def having_studied(self, frames: LabelledFrames, test: Sequence[Clip]) -> "TrainedModel":
+        return replace(self, studied=frames, labelled=frames | LabelledFrames.in_clips(test))
 
     def runner(self, device: torch.device | None = None, peer: int | None = None) -> Runner:
         detector = self.model.build(0, len(self.names), self.classifiers)
@@ -100,7 +104,8 @@ class TrainedModel:
         for number, weights in enumerate(self.peers):
             write_tensors(Path(folder, f"peer-{number}.safetensors"), weights)
         if self.labelled.spans:
-            write_json(Path(folder, "labelled.json"), {"spans": self.labelled.spans})
+            spans = {"spans": self.labelled.spans, "studied": self.studied.spans}
+            write_json(Path(folder, "labelled.json"), spans)
         built = {"model": self.model.name, "options": self.model.options, "peers": len(self.peers)}
         details = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in APART}
         write_json(Path(folder, "model.json"), built | details)
@@ -121,13 +126,14 @@ def load_model(folder: Path | str) -> TrainedModel:
             for f in fields(TrainedModel)
             if f.name in stored and f.name not in APART
         }
-        spans = read_json(labels)["spans"] if labels.exists() else {}
+        spans = read_json(labels) if labels.exists() else {"spans": {}}
         model = TrainedModel(
             ModelSpec(stored["model"], stored["options"]).checked(),
             peers=[
                 load_file(Path(folder, f"peer-{n}.safetensors")) for n in range(stored["peers"])
             ],
-            labelled=LabelledFrames(spans),
+            labelled=LabelledFrames(spans["spans"]),
+            studied=LabelledFrames(spans.get("studied", {})),  # before format 3, not known
             **details,
         )
         model.runner(torch.device("cpu"))

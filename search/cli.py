@@ -135,6 +135,8 @@ def init(
     given = read_data_keys(data, keys or [])
     audit = Audit.of(data, Layout(**given.layout), given.classes, LARGEST_SIZE, decode=False)
     write_starter(audit, data, given.layout | {"classes": given.classes}, output)
+    for note in audit.findings.notes:
+        _console().print(note)
     _console().print(f"Wrote {output}. Run it with: fbod-search {shlex.quote(str(output))}")
 
 
@@ -147,13 +149,11 @@ def evaluate(
     keys: DataKeys = None,
 ) -> None:
     """Measure a detector on a data set's test clips."""
-    from fbod.data.dataset import read_test_clips
     from search.commands.evaluate import evaluate
     from search.config.experiment import read_data_keys
 
     trained, given = _load(model, plugins), read_data_keys(data, keys or [])
-    clips = read_test_clips(data, given.classes or trained.label_names, **given.layout)
-    evaluate(trained, clips, as_json, _console())
+    evaluate(trained, data, given, as_json, _console())
 
 
 @app.command()

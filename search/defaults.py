@@ -8,19 +8,16 @@ from fbod.data.sizing import large_side
 from fbod.recipe import Recipe
 from search.config.entry import Entry
 from search.config.experiment import Experiment
-from search.folder import SearchFolder
-from search.manifest import first_format
 from search.material import Material
 
 # By the format that it was begun in, a search keeps the defaults that its trials so far ran with.
 EARLIER_AUGMENTATION: dict[int, Any] = {1: "light", 2: "rich"}
 
 
-def with_defaults(experiment: Experiment, material: Material, folder: SearchFolder) -> Experiment:
+def with_defaults(experiment: Experiment, material: Material) -> Experiment:
     # Under a label budget, nothing may depend on labels that a trial has not been given.
     side = 0.0 if experiment.labelling else large_side(material.dataset.train, material.size)
-    begun_in = first_format(folder)
-    windows = material.windows("train")
+    begun_in, windows = material.begun_in, material.windows("train")
     if experiment.labelling:
         windows = experiment.labelling.sizes(windows)[0]
 

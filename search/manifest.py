@@ -69,7 +69,7 @@ class Manifest:
             conditions,
             entries,
             material.many_classes,
-            first_format(folder),
+            material.begun_in,
         )
 
     def write(self, folder: SearchFolder) -> None:

@@ -9,6 +9,7 @@ from fbod.data.frameset import FrameSet
 from fbod.data.letterbox import default_size
 from fbod.data.sizing import refuse_vanishing_boxes
 from fbod.errors import InputError
+from fbod.storage import FORMAT_VERSION
 from search.config.sections import Data
 
 
@@ -16,17 +17,20 @@ from search.config.sections import Data
 class Material:
     data: Data
     many_classes: bool
+    begun_in: int  # the format; before 3, `frame_step` thinned frames that stand alone too
     dataset: Dataset
     size: tuple[int, int]
 
     @classmethod
-    def read(cls, data: Data, many_classes: bool = False) -> "Material":
+    def read(
+        cls, data: Data, many_classes: bool = False, begun_in: int = FORMAT_VERSION
+    ) -> "Material":
         path = data.synthetic.folder() if data.synthetic else data.path
         dataset = read_dataset(str(path), data.classes, **data.layout)
         dataset = dataset if many_classes else dataset.as_one_class()
         # Noise comes first, so that a box is spoilt alike at every frame step.
         spoilt = [data.label_noise.spoil(clip) for clip in dataset.train]
-        dataset = replace(dataset, train=spoilt).every(data.frame_step)
+        dataset = replace(dataset, train=spoilt).every(data.frame_step, thin_all=begun_in < 3)
         for role in ROLES[:2]:
             if not any(len(clip.boxes) for clip in getattr(dataset, role)):
                 raise InputError(
@@ -34,13 +38,13 @@ class Material:
                 )
         size = data.size or default_size(dataset.train)
         refuse_vanishing_boxes(dataset.train, size, dataset.notes)
-        return cls(data, many_classes, dataset, size)
+        return cls(data, many_classes, begun_in, dataset, size)
 
     def on_this_machine(self) -> "Material":
         """Generated footage lies in a cache, so a node of a cluster may have to draw its own."""
         if self.data.synthetic is None or self.dataset.path.exists():
             return self
-        own = Material.read(self.data, self.many_classes)
+        own = Material.read(self.data, self.many_classes, self.begun_in)
         if own.fingerprints != self.fingerprints:
             raise InputError("This node generates other footage. Install the same OpenCV on all.")
         return own

@@ -20,9 +20,10 @@ from search.execution.progress import ProgressDisplay
 from search.execution.ray_session import joined_cluster, local_ray, shared_scratch
 from search.execution.watcher import Watcher
 from search.folder import SearchFolder
-from search.manifest import Manifest, plain
+from search.manifest import Manifest, first_format, plain
 from search.material import Material
 from search.results.files import write_best, write_trials
+from search.results.intervals import MIN_CLIPS
 from search.results.outcome import Outcome
 from search.results.ranking import print_ranking
 
@@ -40,8 +41,8 @@ def run_search(
     with joined_cluster(address) if address else nullcontext():
         share = share_out(experiment, _machines(address))
         with console.status("Reading the labels"):
-            material = _read_material(experiment, console)
-        experiment = with_defaults(experiment, material, folder)
+            material = _read_material(experiment, folder, console)
+        experiment = with_defaults(experiment, material)
         protocol, metric = experiment.evaluation.protocol, experiment.search.ranking_metric
         assignment = Assignment(
             folder, material, experiment.plugins, experiment.files, protocol, metric, share
@@ -109,8 +110,8 @@ def _machines(address: str | None) -> list[Machine]:
     return list(machines().values())
 
 
-def _read_material(experiment: Experiment, console: Console) -> Material:
-    material = Material.read(experiment.data, experiment.many_classes)
+def _read_material(experiment: Experiment, folder: SearchFolder, console: Console) -> Material:
+    material = Material.read(experiment.data, experiment.many_classes, first_format(folder))
     frames, budget = material.windows("train"), experiment.labelling
     sizes = budget.sizes(frames) if budget else [frames]
     if sizes[-1] > frames:
@@ -121,6 +122,8 @@ def _read_material(experiment: Experiment, console: Console) -> Material:
     console.print(f"{experiment.name}: frames: {splits}, at {material.size[0]}×{material.size[1]}.")
     for note in material.dataset.notes:
         console.print(note)
+    if experiment.search.seeds and len(material.dataset.test) < MIN_CLIPS:
+        console.print(f"There will be no verdict: that takes {MIN_CLIPS} test clips.")
     if budget:
         console.print(f"Frames with labels, cycle by cycle: {', '.join(map(str, sizes))}.")
     paces = not budget or any(setting.make_strategy().paces for setting in experiment.settings)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+LISTED = 10
+
 
 def duration(seconds: float) -> str:
     if seconds < 90:
@@ -11,6 +13,10 @@ def duration(seconds: float) -> str:
 
 def short(value: Any) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def first_few(names: list[str]) -> str:
+    return ", ".join(names[:LISTED] + ["..."] * (len(names) > LISTED))
 
 
 def plus_minus(mean: float | None, half: float | None) -> str:

@@ -17,6 +17,8 @@ def rehearse(strategy: object) -> None:
     """Raise what `strategy` would raise in training."""
     if not isinstance(strategy, Strategy):
         raise StrategyError(f"it returned a {type(strategy).__name__}, not a Strategy")
+    if isinstance(strategy.exchange, type):
+        raise StrategyError(f"its exchange needs brackets: {strategy.exchange.__name__}()")
     peers = getattr(strategy.exchange, "peers", None)
     if not isinstance(peers, int) or peers < 1:
         raise StrategyError("its exchange needs `peers`, the number of models that train")

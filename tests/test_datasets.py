@@ -13,6 +13,7 @@ from fbod import InputError, read_dataset
 from fbod.data.dataset import fingerprint, read_test_clips
 from fbod.data.frameset import FrameSet
 from fbod.data.label_noise import PLANTED, LabelNoise
+from fbod.data.readers.annotation import Findings
 from fbod.data.synthetic import Synthetic
 from tests.conftest import TINY
 
@@ -73,7 +74,7 @@ def test_what_is_left_out_is_counted(folder):
     dataset = read_dataset(folder)
     assert 3 not in dataset.train[0].frames
     assert sorted(dataset.notes[1:]) == [
-        "Left out 1 frames that have no label.",
+        "Left out 1 frames that no label file covers.",
         "Left out 2 boxes with no area inside the frame.",
     ]
 
@@ -145,7 +146,11 @@ def test_a_replaced_video_is_decoded_again(folder):
 def test_without_a_test_split_val_tests_and_whole_training_clips_select(folder):
     shutil.rmtree(folder / "labels/test")
     dataset = read_dataset(folder)
-    assert names(dataset.test) == names(read_test_clips(folder)) == {"val_0", "val_1", "val_2"}
+    assert (
+        names(dataset.test)
+        == names(read_test_clips(folder, None, Findings()))
+        == {"val_0", "val_1", "val_2"}
+    )
     assert dataset.selection
     assert sorted(clip.name for clip in dataset.train + dataset.selection) == [
         f"train_{n}" for n in range(8)

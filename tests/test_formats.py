@@ -72,7 +72,7 @@ def test_real_exports_give_their_expected_values(name, kind):
     boxes = [(a, frame, b) for a in annotations for frame, own in a.frames.items() for b in own]
     first, frame, box = boxes[0]
     scale = (first.size or (640, 640)) * 2 if first.relative else 1
-    assert found.name == kind
+    assert found == [kind]
     assert len(boxes) == expected.get("boxes_with_one_annotation_per_task", expected["boxes"])
     assert np.multiply(box.corners, scale) == pytest.approx(expected["first_box"], abs=1e-3)
     assert (box.name, frame) == (expected["first_label"].lower(), expected.get("first_frame", 0))

@@ -8,7 +8,6 @@ import pytest
 
 from search.config.experiment import load_experiment
 from search.defaults import with_defaults
-from search.folder import SearchFolder
 from search.material import Material
 from tests import label_writers as writers
 from tests.searching import write_experiment
@@ -86,24 +85,20 @@ def test_the_default_crop_is_twice_the_objects_size(tmp_path, side, crop):
         tmp_path / "data", [writers.Reel(s, s, (96, 64), boxes) for s in ("train", "val", "test")]
     )
     experiment = load_experiment(write_experiment(tmp_path, data={"path": "data"}))
-    adapted = with_defaults(
-        experiment, Material.read(experiment.data), SearchFolder(tmp_path / "out")
-    )
+    adapted = with_defaults(experiment, Material.read(experiment.data))
     assert adapted.entries[0].setting(None).recipe.crop == crop
 
 
 @pytest.mark.parametrize(("training", "epochs"), [({}, (27, 54)), ({"epochs": 2}, (3, 2))])
 def test_little_footage_gets_more_epochs_unless_they_are_set(tmp_path, training, epochs):
     experiment = load_experiment(write_experiment(tmp_path, training=training))
-    adapted = with_defaults(
-        experiment, Material.read(experiment.data), SearchFolder(tmp_path / "out")
-    )
+    adapted = with_defaults(experiment, Material.read(experiment.data))
     recipe = adapted.entries[0].setting(None).recipe
     assert (recipe.prior_epochs, recipe.epochs) == epochs
 
 
 def test_the_frame_cache_can_be_cleared_under_a_set_that_is_in_use(cli, tiny_dataset):
-    frames = Material(None, False, tiny_dataset, (160, 128)).frames("train")
+    frames = Material(None, False, 3, tiny_dataset, (160, 128)).frames("train")
     assert " 0 MB" not in cli("cache").out
     assert " 0 MB" in cli("cache", "--clear").out
     assert not frames.path.exists()

@@ -259,6 +259,12 @@ def test_the_report_is_self_contained_and_names_stay_text(copied):
     assert rows(copied / "table.csv", label=f"'{NASTY}")
     assert r"\$a\_b\$ \& 5\% {[}red{]}\textbar{} & 2 &" in (copied / "table.tex").read_text()
     assert r"\<script\>" in (copied / "table.md").read_text()
+    table = {row["label"].lstrip("'"): row for row in rows(copied / "table.csv")}
+    for each in summary(copied)["comparisons"]:
+        row, metric = table[each["label"]], each["metric"]
+        assert float(row[f"{metric}_low"]) == pytest.approx(each["low"])
+        cell = "{difference:+.3f} ({low:+.3f} to {high:+.3f}), {verdict}".format(**each)
+        assert cell in (copied / "table.md").read_text()
 
 
 def test_a_finished_search_runs_nothing_again(searched, copied):

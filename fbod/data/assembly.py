@@ -1,7 +1,7 @@
 """From annotations to clips: gathering each video's or image's labels, and checking them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from operator import mul
 from pathlib import Path
@@ -26,9 +26,14 @@ LENGTH_SLACK = 2  # frames, between a video and what a labelling tool counted
 class Layout:
     """What is otherwise worked out from the files. The fields are keys under `data`."""
 
-    format: FormatName | None = None
+    format: FormatName | Sequence[FormatName] | None = None
     stills: bool | None = None  # numbered images are photographs, not the frames of a video
     first_frame: Literal[0, 1] | None = None  # the number that labels give a video's first frame
+
+    @property
+    def formats(self) -> list[str]:
+        named = [self.format] if isinstance(self.format, str) else self.format
+        return list(dict.fromkeys(named or ()))
 
 
 class Assembly:
@@ -73,9 +78,11 @@ class Assembly:
         if labels.counts != "image":
             if reel := library.reel(labels):
                 return reel, labels
-            raise InputError(
-                f"{labels.origin}: found no video or images of clip {labels.media or 'beside it'}."
-            )
+            if not labels.media:
+                raise InputError(
+                    f"{labels.origin}: names no video. Put it in a folder with just that one."
+                )
+            raise InputError(f"{labels.origin}: found no video or images of clip {labels.media}.")
         image, (prefix, number) = library.image(labels), stem_and_number(stem_of(labels.media))
         if number is not None and not self._layout.stills:
             folder = (image or stated_path(labels.media)).parent.name

@@ -42,7 +42,7 @@ class Audit:
         decode: bool = True,
     ) -> "Audit":
         findings, root = Findings(audit=True), path.resolve()
-        files, kind, annotations = read_labels(root, layout, findings)
+        files, formats, annotations = read_labels(root, layout, findings)
         frames = [boxes for labels in annotations for boxes in labels.frames.values()]
         stated = {"frames": len(frames), "boxes": sum(map(len, frames))}
         read = Assembly(files, layout, findings).clips(annotations)
@@ -58,7 +58,7 @@ class Audit:
         if decode:
             with ThreadPoolExecutor() as pool:
                 list(pool.map(lambda clip: _decode(clip, findings), clips))
-        return cls(kind.name, stated, splits, dataset, size, findings)
+        return cls(", ".join(formats), stated, splits, dataset, size, findings)
 
     @property
     def clips(self) -> list[Clip]:
@@ -73,6 +73,7 @@ class Audit:
             "stated": self.stated,
             "splits": {name: _counts(clips) for name, clips in self.splits.items()},
             "roles": {name: _counts(clips) for name, clips in roles.items()},
+            "clips": {name: [clip.name for clip in clips] for name, clips in roles.items()},
             "stills": sum(is_still(clip.footage) for clip in self.clips),
             "classes": dict(Counter(boxes["name"]).most_common()),
             "grades": dict(sorted(Counter(boxes["grade"].tolist()).items())),

@@ -28,11 +28,16 @@ class Clip:
     frames: np.ndarray  # numbers of the labelled frames, rising; some may hold no box
     boxes: np.ndarray  # of dtype BOX, ordered by frame
 
-    def every(self, step: int) -> "Clip":
-        """Return the clip with only every `step`-th labelled frame."""
-        # Starting half a step in avoids the first frame, whose window is always incomplete.
-        frames = self.frames[min(step, len(self.frames)) // 2 :: step]
+    def only(self, frames: np.ndarray) -> "Clip":
         return replace(self, frames=frames, boxes=self.boxes[np.isin(self.boxes["frame"], frames)])
+
+    def every(self, step: int, lone: float = np.inf) -> "Clip":
+        """Keep every `step`-th labelled frame, and those `lone` frames or more from any other."""
+        gaps = np.diff(self.frames, prepend=-1e12, append=1e12)
+        kept = np.minimum(gaps[:-1], gaps[1:]) >= lone
+        # Starting half a step in avoids the first frame, whose window is always incomplete.
+        kept[min(step, len(kept)) // 2 :: step] = True
+        return self.only(self.frames[kept])
 
     def numbered(self, names: Sequence[str]) -> "Clip":
         """Number the boxes' classes by `names`. With one name, every box is of that class."""

@@ -13,14 +13,13 @@ from fbod.data.cache import content_key
 from fbod.data.clip import Clip
 from fbod.data.files import folded
 from fbod.data.footage import Footage, is_still
-from fbod.data.labelled_frames import LabelledFrames
 from fbod.data.labels import class_names, cleaned, read_splits
 from fbod.data.leaks import refuse_leaks
 from fbod.data.readers.annotation import Findings
+from fbod.data.splitting import hold_out
 from fbod.errors import InputError
 from fbod.storage import digest
 
-HELD_OUT_SHARE = 0.2
 ROLES = ("train", "selection", "test")
 
 
@@ -33,7 +32,7 @@ class Dataset:
     names: list[str]  # of the classes, by the boxes' numbers
     notes: list[str]  # what was left out or decided while reading, for the user
     classes: list[str] | None  # the label names that were asked for
-    all_labelled: list[tuple[Footage, np.ndarray]]  # the numbers of the frames, as they were read
+    as_read: list[tuple[Footage, np.ndarray]]  # the training and selection frames, before `every`
 
     @property
     def graded(self) -> bool:
@@ -44,16 +43,17 @@ class Dataset:
     def stills(self) -> bool:
         return all(is_still(clip.footage) for clip in self.train)
 
-    def every(self, step: int) -> "Dataset":
-        """Keep every `step`-th training and selection frame, and all test frames."""
+    def every(self, step: int, thin_all: bool = False) -> "Dataset":
+        """Keep every `step`-th training and selection frame, and all test frames.
+
+        Unless `thin_all`, frames stay that are that far apart already, as those `select` picks.
+        """
+        gaps = np.concatenate([np.diff(clip.frames) for clip in self.train + self.selection])
+        lone = np.inf if thin_all or not len(gaps) else step * int(gaps.min())
         train, selection = (
-            [c.every(step) for c in clips] for clips in (self.train, self.selection)
+            [c.every(step, lone) for c in clips] for clips in (self.train, self.selection)
         )
         return replace(self, train=train, selection=selection)
-
-    def labelled(self) -> LabelledFrames:
-        """Return the frames that have labels, also those that `every` passed over."""
-        return LabelledFrames.of(self.all_labelled)
 
     def as_one_class(self) -> "Dataset":
         """For a detector that tells no classes apart."""
@@ -91,9 +91,9 @@ def dataset_of(
     if not test:
         selection, test = [], selection
     if not test:
-        train, test = _hold_out(train, "test", root, findings.remarks)
+        train, test = hold_out(train, "test", root, findings.remarks)
     if not selection:
-        train, selection = _hold_out(train, "selection", root, findings.remarks)
+        train, selection = hold_out(train, "selection", root, findings.remarks)
     findings.left_out["training boxes marked to be ignored"] += sum(
         int(clip.boxes["ignored"].sum()) for clip in train
     )
@@ -104,15 +104,15 @@ def dataset_of(
     with findings.noting_faults():
         refuse_leaks([train, selection, test])
     asked = None if classes is None else list(classes)
-    labelled = [(clip.footage, clip.frames) for clip in train + selection + test]
-    return Dataset(root, train, selection, test, names, findings.notes, asked, labelled)
+    as_read = [(clip.footage, clip.frames) for clip in train + selection]
+    return Dataset(root, train, selection, test, names, findings.notes, asked, as_read)
 
 
 def read_test_clips(
-    path: Path | str, classes: Collection[str] | None = None, **layout: Any
+    path: Path | str, classes: Collection[str] | None, findings: Findings, **layout: Any
 ) -> list[Clip]:
     """Return the clips that `read_dataset` tests on, also where there is nothing to train on."""
-    root, findings = Path(path).resolve(), Findings()
+    root = Path(path).resolve()
     splits = read_splits(root, Layout(**layout), findings)
     found = class_names(splits)
     names = set(found) & set(map(folded, classes or found))
@@ -122,11 +122,11 @@ def read_test_clips(
             f"{', '.join(classes or ['one class'])}."
         )
     splits = cleaned(splits, names, findings.left_out)
-    return (
-        splits.get("test")
-        or splits.get("val")
-        or _hold_out(splits.get("train", []), "test", root, [])[1]
-    )
+    if named := splits.get("test") or splits.get("val"):
+        return named
+    _, held = hold_out(splits.get("train", []), "test", root, findings.remarks)
+    findings.remarks.append("To test on all of it, put it in a folder called test.")
+    return held
 
 
 def fingerprint(clips: Sequence[Clip]) -> str:
@@ -138,21 +138,3 @@ def fingerprint(clips: Sequence[Clip]) -> str:
         for values in (clip.frames, *columns, *marks):
             hashed.update(values.tobytes())
     return digest(hashed.hexdigest(), [(c.name, content_key(c.footage.files)) for c in clips])
-
-
-def _hold_out(
-    clips: list[Clip], role: str, root: Path, notes: list[str]
-) -> tuple[list[Clip], list[Clip]]:
-    """Split whole clips by a hash of their names, so that adding clips moves none of them."""
-    draws = {clip.name: int(digest(role, clip.name)[:8], 16) / 2**32 for clip in clips}
-    with_boxes = sorted(draws[clip.name] for clip in clips if len(clip.boxes))
-    if len(with_boxes) < 2:
-        raise InputError(
-            f"{root}: too few training clips with boxes to set some aside for {role}. "
-            "Training, selection and test each need at least one clip. Cut a long video in parts, "
-            "or for photographs that look alike, set data.stills to true."
-        )
-    limit = min(max(HELD_OUT_SHARE, with_boxes[0]), with_boxes[-2])
-    held = [clip for clip in clips if draws[clip.name] <= limit]
-    notes.append(f"Set {len(held)} of {len(clips)} training clips aside for {role}.")
-    return [clip for clip in clips if draws[clip.name] > limit], held

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fbod.data.clip import Clip
 from fbod.data.footage import Footage, Video
 
 KEY_BYTES = 2**20
@@ -35,6 +36,10 @@ class LabelledFrames:
                 own = spans.setdefault(file_key(footage.path), [])
                 own += [[int(run[0]), int(run[-1]) + 1] for run in runs]
         return cls(spans)
+
+    @classmethod
+    def in_clips(cls, clips: Iterable[Clip]) -> "LabelledFrames":
+        return cls.of((clip.footage, clip.frames) for clip in clips)
 
     def __or__(self, other: "LabelledFrames") -> "LabelledFrames":
         keys = self.spans.keys() | other.spans.keys()

@@ -10,8 +10,9 @@ import numpy as np
 from fbod.data.assembly import Assembly, Layout
 from fbod.data.clip import Clip
 from fbod.data.files import Files, folded
-from fbod.data.readers import check_strangers, read_annotations, recognise
-from fbod.data.readers.annotation import Annotation, Findings, Format
+from fbod.data.labelled_frames import LabelledFrames
+from fbod.data.readers import FORMATS, check_strangers, label_files, read_annotations, recognise
+from fbod.data.readers.annotation import Annotation, Findings
 from fbod.errors import InputError
 
 LABEL_FOLDERS = ("annotations", "labels", "gt")  # the footage lies beside these, not in them
@@ -19,19 +20,27 @@ LABEL_FOLDERS = ("annotations", "labels", "gt")  # the footage lies beside these
 
 def read_labels(
     path: Path, layout: Layout, findings: Findings
-) -> tuple[Files, Format, list[Annotation]]:
-    """`path` is a folder, or one label file in it."""
-    if not path.exists():
-        raise InputError(f"{path}: no such folder or file.")
-    only = path if path.is_file() else None
-    root = path.parent if only else path
-    files = Files(root.parent if only and folded(root.name) in LABEL_FOLDERS else root)
-    kind, paths = recognise(files, layout.format, only)
-    findings.remarks.append(f"The labels are in the {kind.name} format. {kind.unmarked}")
+) -> tuple[Files, list[str], list[Annotation]]:
+    """`path` is a folder, or one label file in it. Return the formats that were read too."""
+    files, only = _files_at(path)
+    claims = recognise(files, layout.formats, only, findings)
+    for name in claims:
+        findings.remarks.append(f"The labels are in the {name} format. {FORMATS[name].unmarked}")
     if not only:
         with findings.noting_faults():
-            check_strangers(paths, files, findings)
-    return files, kind, list(read_annotations(kind, paths, files, findings))
+            check_strangers([path for own in claims.values() for path in own], files, findings)
+    return files, list(claims), list(read_annotations(claims, files, findings))
+
+
+def labelled_frames(path: Path, findings: Findings) -> LabelledFrames:
+    """Return the frames that any label file at `path` covers, in whatever formats."""
+    files, only = _files_at(path)
+    labelled = LabelledFrames()
+    for name, paths in label_files(files, (), only).items():
+        annotations = read_annotations({name: paths}, files, findings)
+        for clips in Assembly(files, Layout(), findings).clips(annotations).values():
+            labelled |= LabelledFrames.in_clips(clips)
+    return labelled
 
 
 def read_splits(path: Path, layout: Layout, findings: Findings) -> dict[str, list[Clip]]:
@@ -55,7 +64,16 @@ def cleaned(
         has_area = (corners[:, 2:] > corners[:, :2]).all(1)
         left_out["boxes of other classes"] += int((~wanted).sum())
         left_out["boxes with no area inside the frame"] += int((wanted & ~has_area).sum())
-        left_out["frames that have no label"] += len(clip.footage) - len(clip.frames)
+        left_out["frames that no label file covers"] += len(clip.footage) - len(clip.frames)
         return replace(clip, boxes=boxes[wanted & has_area])
 
     return {split: list(map(clean, clips)) for split, clips in splits.items()}
+
+
+def _files_at(path: Path) -> tuple[Files, Path | None]:
+    """Return the files in which to look for footage, and `path` if it is one label file."""
+    if not path.exists():
+        raise InputError(f"{path}: no such folder or file.")
+    if not path.is_file():
+        return Files(path), None
+    return Files(path.parents[folded(path.parent.name) in LABEL_FOLDERS]), path

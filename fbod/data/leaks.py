@@ -16,7 +16,7 @@ def refuse_leaks(splits: Sequence[Sequence[Clip]]) -> None:
             first_split, first = by_content.setdefault(
                 content_key(clip.footage.files), (split, clip)
             )
-            if first_split != split:
+            if first_split != split and first.footage is not clip.footage:  # else cut in time
                 raise InputError(
                     f"{first.footage.files[0]} and {clip.footage.files[0]} are the same footage "
                     "in two splits, which would flatter the results. Keep each clip in one."

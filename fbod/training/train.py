@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fbod.data.dataset import Dataset
 from fbod.data.frameset import FrameSet
+from fbod.data.labelled_frames import LabelledFrames
 from fbod.data.letterbox import default_size
 from fbod.data.sizing import large_side
 from fbod.device import best_device
@@ -83,5 +84,4 @@ def train(
         classifiers=classifiers,
         threshold=results[better].best_cut(),
         stills=dataset.stills,
-        labelled=dataset.labelled(),
-    )
+    ).having_studied(LabelledFrames.of(dataset.as_read), dataset.test)

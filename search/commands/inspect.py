@@ -13,8 +13,7 @@ from fbod.data.audit import Audit
 from fbod.errors import InputError
 from fbod.storage import published
 from search.report.pictures import contact_sheet
-
-LISTED = 10
+from search.wording import LISTED, first_few
 
 
 def inspect(audit: Audit, sheet: Path, as_json: bool, console: Console) -> bool:
@@ -39,8 +38,7 @@ def _draw(audit: Audit, sheet: Path) -> str | None:
 
 def _print(found: dict[str, Any], console: Console) -> None:
     def listed(counts: dict[Any, Any]) -> str:
-        shown = [f"{name}: {count:,}" for name, count in list(counts.items())[:LISTED]]
-        return ", ".join(shown + ["..."] * (len(counts) > LISTED))
+        return first_few([f"{name}: {count:,}" for name, count in counts.items()])
 
     table = Table("", "clips", "frames", "boxes", "empty frames", box=box.SIMPLE_HEAD)
     for part, prefix in (("splits", ""), ("roles", "used for ")):
@@ -55,6 +53,7 @@ def _print(found: dict[str, Any], console: Console) -> None:
             "Frame sizes": listed(found["frame_sizes"]) + f" ({found['stills']:,} stills)",
             "Box sides": listed(found["box_sides"]["source"]),
             "  at {}×{}".format(*found["size"]): listed(found["box_sides"]["resized"]),
+            **{f"For {role}": first_few(found["clips"][role]) for role in list(found["clips"])[1:]},
             "Contact sheet": found["contact_sheet"],
         }
         console.print("\n".join(f"{name:15}{text}" for name, text in lines.items()), end="\n\n")

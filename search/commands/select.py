@@ -1,6 +1,5 @@
 """`fbod-search select`: the frames of a pool that are most worth labelling."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -9,10 +8,8 @@ from rich.console import Console
 
 from fbod.active import selection
 from fbod.active.blur import BlurFilter
-from fbod.data.assembly import Layout
 from fbod.data.labelled_frames import LabelledFrames
-from fbod.data.labels import read_splits
-from fbod.data.readers import NoLabels
+from fbod.data.labels import labelled_frames
 from fbod.data.readers.annotation import Findings
 from fbod.errors import InputError
 from fbod.inference.stream import moments_of
@@ -75,16 +72,11 @@ def select(model: TrainedModel, request: Request, console: Console) -> list[str]
 
 def _labelled(model: TrainedModel, request: Request) -> LabelledFrames:
     """What the model's own data set labels, any labels in the pool, and those that were named."""
-
-    def frames_in(path: Path, findings: Findings) -> LabelledFrames:
-        splits = read_splits(path.resolve(), Layout(), findings).values()
-        return LabelledFrames.of((clip.footage, clip.frames) for clips in splits for clip in clips)
-
-    labelled = model.labelled
-    with suppress(NoLabels):
-        labelled |= frames_in(request.pool, Findings(audit=True))
+    labelled = model.labelled | labelled_frames(request.pool.resolve(), Findings(audit=True))
     for path in request.labelled:
-        labelled |= frames_in(path, Findings())
+        if not (named := labelled_frames(path.resolve(), Findings())).spans:
+            raise InputError(f"{path}: found no labels there.")
+        labelled |= named
     return labelled
 
 

@@ -17,6 +17,7 @@ from fbod.errors import InputError
 from fbod.models import ModelSpec
 from fbod.storage import write_text
 from search.execution.machine import Machine
+from search.results.intervals import MIN_CLIPS
 
 # On a CPU and on a GPU: about how many frames to train on, and how many steps a trial takes.
 FRAMES, STEPS = (2000, 30_000), (1500, 6000)
@@ -52,6 +53,7 @@ def write_starter(audit: Audit, data: Path, options: dict[str, Any], file: Path)
         names=dataset.names,
         stills=dataset.stills,
         machine=machine,
+        clips_for_a_verdict=MIN_CLIPS,
         **plan,
     )
     write_text(file, text)

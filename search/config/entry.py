@@ -25,6 +25,7 @@ from strategies.registry import (
 
 DEFAULT_MODEL = "fbod-nano"
 RESERVED = ("name", "label", "prior", "pick", "training", "model")
+PLUG_IN_HINT = ". One of your own needs its @register line, and its file under `plugins`."
 
 Space = dict[str, Dimension]
 Draw = Callable[[str, Dimension, Any], Any]  # key, what it may take, its default -> a value
@@ -81,7 +82,7 @@ def read_entry(node: Node, shared: Space, labelling: Labelling | None) -> Entry:
     keys = node.children() if isinstance(node.value, dict) else {"name": node}
     if "name" not in keys:
         raise node.error("an entry needs a `name`, as in `- name: cpl-bc`")
-    strategy = STRATEGIES[keys["name"].one_of(STRATEGIES, "strategy")]
+    strategy = STRATEGIES[keys["name"].one_of(STRATEGIES, "strategy", PLUG_IN_HINT)]
     if clashes := strategy.parameters.keys() & RESERVED:
         raise node.error(
             f"{strategy.name} may not call a parameter {min(clashes)!r}: it is reserved"
@@ -141,7 +142,8 @@ def _annotation(parameter: inspect.Parameter) -> Any:
 
 
 def _names(registry: Registry, node: Node) -> Choice:
-    return choice_of([item.one_of(registry, registry.kind) for item in node.items()], node)
+    names = [item.one_of(registry, registry.kind, PLUG_IN_HINT) for item in node.items()]
+    return choice_of(names, node)
 
 
 def _picks(space: Space) -> list[Registered]:

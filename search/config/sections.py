@@ -54,7 +54,7 @@ class Data:
     classes: list[str] | None = None
     easy_share: Annotated[float, Interval(gt=0, lt=1)] = EASY_SHARE
     label_noise: LabelNoise = field(default_factory=LabelNoise)
-    format: FormatName | None = None
+    format: list[FormatName] | None = None
     stills: bool | None = None
     first_frame: Literal[0, 1] | None = None
 

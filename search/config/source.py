@@ -61,13 +61,13 @@ class Node:
         """Return a list's members; a single value counts as a list of one."""
         return self.value if isinstance(self.value, list) else [self]
 
-    def one_of(self, names: Collection[str], kind: str) -> str:
+    def one_of(self, names: Collection[str], kind: str, hint: str = "") -> str:
         """Return the name that the value spells, in any letter case."""
         text = str(self.plain())
         for name in sorted(names, key=lambda name: name != text):
             if name.lower() == text.lower():
                 return name
-        raise self.error(f"unknown {kind} {text!r}. {suggest(text, names)}")
+        raise self.error(f"unknown {kind} {text!r}. {suggest(text, names)}{hint}")
 
 
 def suggest(word: str, names: Collection[str]) -> str:

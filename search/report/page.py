@@ -28,17 +28,18 @@ GALLERY_PER_CLIP = 3  # a wrong track is wrong in every frame, and would fill th
 
 def rebuild_report(path: Path) -> Path:
     folder = SearchFolder.existing(path)
-    outcome = Outcome(folder, Manifest.read(folder))
+    manifest = Manifest.read(folder)
+    outcome = Outcome(folder, manifest)
     if not outcome.entries:
         raise InputError(f"{path}: no trial has finished yet, so there is nothing to report.")
     try:
         material: Material | None = Material.read(
-            outcome.manifest.data, outcome.manifest.many_classes
+            manifest.data, manifest.many_classes, manifest.first_format
         )
     except InputError:  # the footage is not here; all but the pictures can still be drawn
         material = None
     write_trials(outcome)
-    write_report(outcome, material if material and outcome.manifest.made_from(material) else None)
+    write_report(outcome, material if material and manifest.made_from(material) else None)
     return folder.report
 
 

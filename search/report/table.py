@@ -1,14 +1,19 @@
 """The results as a paper would print them: as CSV, Markdown and LaTeX."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 from fbod.evaluation.metrics import METRICS
 from fbod.spreadsheets import write_csv
 from fbod.storage import write_text
+from search.results.comparisons import Comparison
 from search.results.intervals import over_seeds
 from search.results.outcome import Outcome
+from search.results.standings import Standing
+from search.wording import PROTOCOLS, assignments
 
 HEADINGS = ["Strategy", "Seeds", "AP50", "AP75", "AP", "FDR", "Recall"]
 LATEX_ESCAPES = str.maketrans(
@@ -29,7 +34,20 @@ LATEX_ESCAPES = str.maketrans(
 class Row:
     label: str
     seeds: int
+    setting: str  # of the keys that were searched
     figures: dict[str, tuple[float, float | None]]  # by metric: the mean and half its interval
+    against: dict[str, Comparison]  # the first entry, by metric
+
+    @classmethod
+    def of(cls, entry: Standing, role: str, outcome: Outcome) -> "Row":
+        values = {name: entry.values(role, name) for name in METRICS}
+        return cls(
+            entry.label,
+            len(entry.evidence),
+            assignments(entry.best[0].setting.flat(), outcome.manifest.searched[entry.label]),
+            {name: (fmean(seeds), over_seeds(seeds)) for name, seeds in values.items()},
+            {c.metric: c for c in outcome.comparisons if c.label == entry.label and c.seeds},
+        )
 
     def cells(self, label: str, plus_minus: str = "±") -> list[str]:
         figures = (
@@ -38,47 +56,89 @@ class Row:
         )
         return [label, str(self.seeds), *figures]
 
+    def difference(self, metric: str, math: str) -> str:
+        """`math` goes around each number."""
+        if not (comparison := self.against.get(metric)):
+            return ""
+        mean, low, high = (
+            value is not None and f"{math}{value:+.3f}{math}"
+            for value in (
+                comparison.interval.mean,
+                comparison.interval.low,
+                comparison.interval.high,
+            )
+        )
+        return f"{mean} ({low} to {high}), {comparison.verdict}" if low else f"{mean}"
+
 
 @dataclass(frozen=True)
 class ResultsTable:
     role: str  # the clips that its figures come from
     rows: list[Row]
+    compared: list[str]  # the metrics that get a column of differences
+    caption: str
 
     @classmethod
     def of(cls, outcome: Outcome) -> "ResultsTable":
         confirmed = [entry for entry in outcome.entries if entry.confirmed]
-        role, rows = "test" if confirmed else "selection", []
-        for entry in confirmed or outcome.entries:
-            values = {name: entry.values(role, name) for name in METRICS}
-            figures = {name: (fmean(seeds), over_seeds(seeds)) for name, seeds in values.items()}
-            rows.append(Row(entry.label, len(entry.evidence), figures))
-        return cls(role, rows)
+        role, manifest = "test" if confirmed else "selection", outcome.manifest
+        rows = [Row.of(entry, role, outcome) for entry in confirmed or outcome.entries]
+        compared = [outcome.objective, "fdr"] * any(row.against for row in rows)
+        sentences = [
+            "On the test clips: the mean and its 95% interval over the seeds."
+            if confirmed
+            else "Each entry's best search trial, on the clips that chose it.",
+            PROTOCOLS[manifest.protocol],
+        ]
+        if compared:
+            sentences.append(
+                f"Differences are from {manifest.labels[0]}, paired by seed, and for fdr at equal "
+                "recall. Their intervals allow for seeds and clips, and hold together at 95%."
+            )
+        sentences += [f"{row.label}: {row.setting}." for row in rows if row.setting]
+        return cls(role, rows, compared, " ".join(sentences))
 
     def markdown(self) -> str:
-        rows = [
-            row.cells(re.sub(r"([\\`*_\[\]<>|&~$!#])", r"\\\1", row.label)) for row in self.rows
-        ]
-        lines = [HEADINGS, ["---"] + ["---:"] * (len(HEADINGS) - 1), *rows]
-        return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+        def escaped(text: str) -> str:
+            return re.sub(r"([\\`*_\[\]<>|&~$!#])", r"\\\1", text)
+
+        head, *body = self._lines(escaped, "±", "")
+        lines = [head, ["---"] + ["---:"] * (len(head) - 1), *body]
+        table = "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+        return f"{table}\n{escaped(self.caption)}\n"
 
     def latex(self) -> str:
-        rows = [row.cells(row.label.translate(LATEX_ESCAPES), r"$\pm$") for row in self.rows]
-        head, *body = (" & ".join(cells) + r" \\" for cells in (HEADINGS, *rows))
-        begin = rf"\begin{{tabular}}{{l{'r' * (len(HEADINGS) - 1)}}}"
+        def escaped(text: str) -> str:
+            return text.translate(LATEX_ESCAPES)
+
+        lines = self._lines(escaped, r"$\pm$", "$")
+        head, *body = (" & ".join(cells) + r" \\" for cells in lines)
+        begin = rf"\begin{{tabular}}{{l{'r' * (len(lines[0]) - 1)}}}"
+        caption = rf"% \caption{{{' '.join(escaped(self.caption).split())}}}"
         return "\n".join(
-            [begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""]
+            [begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", caption, ""]
         )
 
     def write(self, outcome: Outcome) -> None:
-        rows = [
-            {"label": row.label, "clips": self.role, "seeds": row.seeds}
-            | {
-                name + suffix: value
-                for name, figure in row.figures.items()
-                for suffix, value in zip(("", "_interval"), figure, strict=True)
-            }
-            for row in self.rows
-        ]
+        rows = list(map(self._record, self.rows))
         write_csv(outcome.folder.path / "table.csv", list(rows[0]), rows)
         write_text(outcome.folder.path / "table.md", self.markdown())
         write_text(outcome.folder.path / "table.tex", self.latex())
+
+    def _lines(self, escaped: Callable[[str], str], plus_minus: str, math: str) -> list[list[str]]:
+        head = HEADINGS + [escaped(f"{metric.upper()} difference") for metric in self.compared]
+        return [head] + [
+            row.cells(escaped(row.label), plus_minus)
+            + [row.difference(metric, math) for metric in self.compared]
+            for row in self.rows
+        ]
+
+    def _record(self, row: Row) -> dict[str, Any]:
+        record: dict[str, Any] = {"label": row.label, "clips": self.role, "seeds": row.seeds}
+        for name, (mean, half) in row.figures.items():
+            record |= {name: mean, f"{name}_interval": half}
+        for metric in self.compared:
+            figures = row.against[metric].as_json() if metric in row.against else {}
+            keys = ("difference", "low", "high", "verdict")
+            record |= {f"{metric}_{key}": figures.get(key) for key in keys}
+        return record | {"setting": row.setting}

@@ -44,8 +44,7 @@ def write_best(outcome: Outcome, material: Material, plugins: Sequence[Plugin]) 
         model,
         names=dataset.names,
         threshold=outcome.folder.matches(trial, "selection")[model.detecting_peer].best_cut(),
-        labelled=_labelled_frames(outcome, dataset),
-    )
+    ).having_studied(_studied_frames(outcome, dataset), dataset.test)
     with published(outcome.folder.best) as draft:
         model.save(draft)
         copies = [f"plugins/{number}-{plugin.path.name}" for number, plugin in enumerate(plugins)]
@@ -58,19 +57,17 @@ def write_best(outcome: Outcome, material: Material, plugins: Sequence[Plugin]) 
     return model
 
 
-def _labelled_frames(outcome: Outcome, dataset: Dataset) -> LabelledFrames:
+def _studied_frames(outcome: Outcome, dataset: Dataset) -> LabelledFrames:
     """Under a label budget, training frames that the winner never picked count as unlabelled."""
     trial, result = outcome.winner
     if not result.cycles:
-        return dataset.labelled()
+        return LabelledFrames.of(dataset.as_read)
     picked = outcome.folder.labelled(trial, len(result.cycles) - 1).to_pydict()
     frames = defaultdict(list)
     for name, frame in sorted(zip(picked["clip"], picked["frame"], strict=True)):
         frames[name].append(frame)
-    held_out = [(clip.footage, clip.frames) for clip in dataset.selection + dataset.test]
-    return LabelledFrames.of(
-        held_out + [(c.footage, np.array(frames[c.name])) for c in dataset.train]
-    )
+    trained_on = LabelledFrames.of((c.footage, np.array(frames[c.name])) for c in dataset.train)
+    return trained_on | LabelledFrames.in_clips(dataset.selection)
 
 
 def _retraining(trial: Trial, manifest: Manifest) -> dict[str, Any]:

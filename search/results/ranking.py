@@ -19,14 +19,16 @@ def print_ranking(
     metric, manifest = outcome.objective, outcome.manifest
     verdicts = {c["label"]: c for c in summary["comparisons"] if c["metric"] == metric}
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for header in ("entry", f"selection\n{metric}", f"test\n{metric}", "test\nfdr", "test\nrecall"):
+    figures = [("selection", metric)]
+    if confirmed := any(entry.confirmed for entry in outcome.entries):
+        figures += [("test", metric), ("test", "fdr"), ("test", "recall")]
+    against = [f"against {manifest.labels[0]}"] * confirmed
+    for header in ("entry", *map("\n".join, figures), *against):
         table.add_column(header, overflow="fold")
-    table.add_column(f"against {manifest.labels[0]}", overflow="fold")
-    figures = [("selection", metric), ("test", metric), ("test", "fdr"), ("test", "recall")]
     for entry in outcome.ranking:
         values = (entry.values(role, name) for role, name in figures)
         means = (f"{fmean(seeds):.3f}" if seeds else "" for seeds in values)
-        table.add_row(entry.label, *means, _against(verdicts.get(entry.label)))
+        table.add_row(entry.label, *means, *[_against(verdicts.get(entry.label))] * confirmed)
     console.print(table, soft_wrap=False)
     console.print(summary["verdict"])
     if curves := summary.get("labelling"):

@@ -1,13 +1,13 @@
 """One small reader per label format, and recognising which of them a folder is in."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Literal
 from xml.etree import ElementTree
 
 from fbod.data.files import Files, by_folder
 from fbod.data.readers import coco, cvat, label_studio, labelme, matlab, mot, spreadsheet, voc, yolo
-from fbod.data.readers.annotation import Annotation, Findings, Format
+from fbod.data.readers.annotation import Annotation, Findings
 from fbod.data.readers.parsing import blaming, read_bytes, read_json
 from fbod.errors import InputError
 
@@ -21,45 +21,63 @@ FIRST_CHOICE = [voc.FBD_SV, matlab.MATLAB]
 BY_FILE = [coco.COCO, cvat.CVAT, mot.MOT, label_studio.LABEL_STUDIO, spreadsheet.CSV]
 BY_FOLDER = [voc.IMAGENET_VID, voc.VOC, yolo.YOLO, labelme.LABELME]  # these get what is left
 FORMATS = {each.name: each for each in FIRST_CHOICE + BY_FILE + BY_FOLDER}
+FIRST_NAMES = [each.name for each in FIRST_CHOICE]
 STRANGERS_CHECKED = 20
 
-
-class NoLabels(InputError):
-    """The folder holds no label file of any format."""
+Claims = dict[str, list[Path]]  # label files by format
 
 
-def recognise(files: Files, name: str | None, only: Path | None) -> tuple[Format, list[Path]]:
-    """Return the format and its label files: all under the root, or `only` one."""
-    if name and only:
-        return FORMATS[name], [only]
-    place, claims, taken = only or files.root, {}, set[Path]()
+def label_files(files: Files, formats: Collection[str], only: Path | None) -> Claims:
+    """Return the label files of `formats`, else of those found: under the root, or `only` one."""
+    if only and len(formats) == 1:
+        return {name: [only] for name in formats}
+    claims, taken = Claims(), set[Path]()
     for each in FORMATS.values():
+        if each in BY_FOLDER and each.name not in formats and claims.keys() & FIRST_NAMES:
+            continue
         paths = [path for path in each.claims(files) if only in (None, path) and path not in taken]
         if each in BY_FILE:
             taken.update(paths)
-        if paths and name in (None, each.name):
+        if paths:
             claims[each.name] = paths
-            if each in FIRST_CHOICE:
-                break
-    if len(claims) > 1:
-        found = ", ".join(f"{key} ({paths[0].name})" for key, paths in claims.items())
-        raise InputError(f"{place}: holds labels as {found}. Choose one with data.format.")
-    if not claims:
-        _check_syntax([only] if only else files.ending({".json", ".xml"}))
-        raise NoLabels(
-            f"{place}: found no labels as {name or 'any of ' + ', '.join(FORMATS)}. "
-            "docs/data.md shows each layout."
+    return claims
+
+
+def recognise(
+    files: Files, formats: Collection[str], only: Path | None, findings: Findings
+) -> Claims:
+    """Several formats are joined only if asked: they may be the same labels twice."""
+    place, claims = only or files.root, label_files(files, formats, only)
+    chosen = formats or [name for name in claims if name in FIRST_NAMES][:1] or list(claims)
+    if not formats and len(chosen) > 1:
+        found = ", ".join(f"{name} ({claims[name][0].name})" for name in chosen)
+        raise InputError(
+            f"{place}: holds labels as {found}. If they are the same labels, choose one with "
+            f"data.format. If they label different frames, set it to [{', '.join(chosen)}]."
         )
-    ((name, paths),) = claims.items()
-    return FORMATS[name], paths
+    zips = (path for path in files.ending({".zip"}) if only in (None, path))
+    packed = [path for path in zips if not path.with_suffix("").exists()]
+    missing = [name for name in formats if name not in claims]
+    if missing or not chosen:
+        _check_syntax([only] if only else files.ending({".json", ".xml"}))
+        wanted = missing[0] if missing else f"any of {', '.join(FORMATS)}"
+        hint = "docs/data.md shows each layout."
+        if packed:
+            hint = f"Unpack {packed[0].name}, and any other ZIP file, into a folder of its own."
+        raise InputError(f"{place}: found no labels as {wanted}. {hint}")
+    findings.left_out["ZIP files that have no unpacked folder of their name"] += len(packed)
+    for name in (name for name in claims if name not in chosen):
+        findings.left_out[f"{name} label files, which a list in data.format can add"] += len(
+            claims[name]
+        )
+    return {name: claims[name] for name in chosen}
 
 
-def read_annotations(
-    kind: Format, paths: list[Path], files: Files, findings: Findings
-) -> Iterator[Annotation]:
-    for path in paths:
-        with findings.noting_faults(), blaming(path):
-            yield from kind.read(path, files, findings)
+def read_annotations(claims: Claims, files: Files, findings: Findings) -> Iterator[Annotation]:
+    for name, paths in claims.items():
+        for path in paths:
+            with findings.noting_faults(), blaming(path):
+                yield from FORMATS[name].read(path, files, findings)
 
 
 def check_strangers(paths: list[Path], files: Files, findings: Findings) -> None:
