@@ -1,5 +1,7 @@
 """Experiments: the file, the search, its statistics and report, and the command line."""
 
+import atexit
+import gc
 import os
 
 # Libraries read these on import, and by default call outside addresses. Workers inherit them.
@@ -18,3 +20,8 @@ OFFLINE = {
     "MLFLOW_ENABLE_AI_GATEWAY": "false",
 }
 os.environ.update(OFFLINE)
+
+# The libraries bring a million objects. Searching them for cycles would take a fifth of the time
+# that importing does, in the command and in each worker, and seconds more on exit.
+gc.set_threshold(100_000)
+atexit.register(gc.freeze)

@@ -1,11 +1,14 @@
 """Detectors by name. As with strategies, the function's parameters are its keys in YAML."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Annotated, Any, get_origin
 
 import torch
 from pydantic import TypeAdapter
+from torch.overrides import TorchFunctionMode
 
 from fbod.models.detector import Detector
 from strategies.registry import Registry
@@ -39,7 +42,22 @@ class ModelSpec:
         return _outline(self.name, tuple(self.options.items()))
 
 
+@contextmanager
+def without_weights() -> Iterator[None]:
+    with torch.device("meta"), _NoRandomStart():
+        yield
+
+
+class _NoRandomStart(TorchFunctionMode):
+    """Drawing normal numbers on the meta device imports torch's compiler, which takes seconds."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (torch.nn.init.normal_, torch.Tensor.normal_):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **(kwargs or {}))
+
+
 @cache
 def _outline(name: str, options: tuple[tuple[str, Any], ...]) -> Detector:
-    with torch.device("meta"):
+    with without_weights():
         return MODELS[name].function(**dict(options))

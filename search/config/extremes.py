@@ -3,9 +3,8 @@
 import random
 from typing import Any
 
-import torch
-
 from fbod.errors import InputError
+from fbod.models.registry import without_weights
 from search.config.entry import Entry
 from search.config.source import Node
 from search.config.space import Dimension
@@ -55,5 +54,5 @@ def _check_heads(setting: Setting, strategy: Strategy) -> None:
             "`labelling: {initial: 0.05, step: 0.025, cycles: 6}`"
         )
     if strategy.classifiers > 1:
-        with torch.device("meta"):
+        with without_weights():
             setting.model.build(classifiers=strategy.classifiers)

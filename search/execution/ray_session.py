@@ -25,6 +25,8 @@ OBJECT_STORE_BYTES = 2**28  # it holds only the labels; frames are memory-mapped
 SCRATCH_PREFIX, SCRATCH_LOCK = "fbod-", "in-use"
 CONNECT_SECONDS = 5
 LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # Ray heeds it on Linux too, on import
+# Ray would start a worker for each core and wait for them, and Tune would use none.
+NO_IDLE_WORKERS = {"prestart_worker_first_driver": False, "enable_worker_prestart": False}
 QUIET = {
     "RAY_AIR_NEW_OUTPUT": "0",
     "RAY_DISABLE_IMPORT_WARNING": "1",
@@ -53,6 +55,7 @@ def local_ray(share: Share) -> Iterator[Path]:
             resources={"TPU": 0},  # looking for one may query cloud metadata
             object_store_memory=OBJECT_STORE_BYTES,
             include_dashboard=False,
+            _system_config=dict(NO_IDLE_WORKERS),
             _temp_dir=str(scratch),
         ),
     ):
