@@ -1,7 +1,7 @@
 # A whole search on generated footage, in a few minutes on two cores: `make run`.
 name: demo
 data:
-  synthetic: {}
+  synthetic: {pan: 3}           # a turning camera: with a fixed one, every strategy gets top marks
 model: fbod-nano
 training:
   prior_epochs: 5

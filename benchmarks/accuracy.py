@@ -1,8 +1,9 @@
-"""The compact models on the test clips of `halmstad-birds`, and what its loose labels allow."""
+"""The video models on the test clips of `halmstad-birds`, and what its loose labels allow."""
 
 import os
 import time
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -11,41 +12,54 @@ import torch
 
 import fbod
 from fbod.data.frameset import FrameSet
+from fbod.data.letterbox import default_size
 from fbod.evaluation.evaluate import truth_of
 from fbod.evaluation.matching import DETECTION
 from fbod.evaluation.metrics import Matches
 from fbod.processes import process_pool
 
 SEEDS = range(3)
-# On a CPU, nano gets the nine epochs of its two stages, and small the batches that suit a core.
-ON_A_CPU = {"fbod-nano": {"epochs": 9}, "fbod-small": {"epochs": 6, "crop": 96, "batch_size": 16}}
+GPU = torch.cuda.is_available()
+# On a CPU, nano gets the nine epochs of its two stages, and the others about ten minutes each.
+ON_A_CPU = {
+    "fbod-small": {"epochs": 15, "crop": 96, "batch_size": 16},
+    "fbod-net": {"epochs": 1, "crop": 96, "lr": 5e-4, "lr_schedule": "cosine"},
+    "fbod-nano": {"epochs": 9},
+}
 ON_A_GPU = {"fbod-small": {"epochs": 100}, "fbod-net": {"epochs": 20, "crop": 128, "lr": 5e-4}}
+# On a core `fbod-net` takes two seconds a frame, so it sees every n-th of these clips' frames.
+TRAIN_STEP, SELECTION_STEP, TEST_STEP = 3, 300, 36
 
 
 def run(options: Namespace) -> dict:
-    dataset, gpu = fbod.read_dataset(options.data), torch.cuda.is_available()
-    recipes = ON_A_GPU if gpu else ON_A_CPU
-    with process_pool(1 if gpu else os.cpu_count(), "spawn") as pool:
+    with process_pool(1 if GPU else os.cpu_count(), "spawn") as pool:
         runs = {
             f"{model}, seed {seed}": pool.submit(measure, options.data, model, seed, training)
-            for model, training in reversed(recipes.items())
+            for model, training in (ON_A_GPU if GPU else ON_A_CPU).items()
             for seed in SEEDS
         }
-        cap = pool.submit(label_cap, dataset)
-        return {name: each.result() for name, each in runs.items()} | {
-            "the labels' cap": cap.result()
-        }
+        runs["the labels' cap"] = pool.submit(label_cap, fbod.read_dataset(options.data))
+        return {name: each.result() for name, each in runs.items()}
 
 
 def measure(data: Path, name: str, seed: int, training: dict) -> dict:
     torch.set_num_threads(1)
-    dataset, started = fbod.read_dataset(data), time.perf_counter()
+    dataset, slow = fbod.read_dataset(data), name == "fbod-net" and not GPU
+    if slow:
+        selection = [clip.every(SELECTION_STEP) for clip in dataset.selection]
+        dataset = replace(dataset.every(TRAIN_STEP), selection=selection)
+    FrameSet(dataset.train, default_size(dataset.train))  # decoding is not timed
+    started = time.perf_counter()
     model = fbod.train(dataset, name, seed=seed, **training)
-    seconds, matches = time.perf_counter() - started, model.matches(dataset.test)
-    fdr, recall = matches.fdr_and_recall(model.threshold)[0].tolist()
-    figures = {"seconds": seconds, "ap50": matches.metrics()["ap50"], "threshold": model.threshold}
-    print(name, seed, figures, fdr, recall, flush=True)
-    return figures | {"fdr": fdr, "recall": recall}
+    figures = {"seconds": time.perf_counter() - started}
+    sample = [clip.every(TEST_STEP) for clip in dataset.test]
+    figures["ap50 on the sample"] = model.evaluate(sample)["ap50"]
+    if not slow:
+        matches = model.matches(dataset.test)
+        figures["ap50"], figures["threshold"] = matches.metrics()["ap50"], model.threshold
+        figures["fdr"], figures["recall"] = matches.fdr_and_recall(model.threshold)[0].tolist()
+    print(name, seed, figures, flush=True)
+    return figures
 
 
 def label_cap(dataset: fbod.Dataset) -> dict:
