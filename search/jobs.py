@@ -20,7 +20,7 @@ METRIC_COLUMNS = (*METRICS, *(f"test_{name}" for name in METRICS))
 AREA = "area_"  # before a metric: the area under its curve against labels, as a mean height
 COLUMNS = (*IDENTITY_COLUMNS, "status", *METRIC_COLUMNS, "seconds", "run_id", "error")
 
-Stage = Literal["search", "confirm"]
+TrialStage = Literal["search", "confirm"]
 Metrics = dict[str, float]
 Curve = list[Metrics]  # a point per epoch
 
@@ -59,14 +59,14 @@ class PriorJob:
 class Trial:
     number: int
     label: str
-    stage: Stage
+    stage: TrialStage
     seed: int
     setting: Setting
     peers: int
     picks_at_random: bool = True
 
     @classmethod
-    def of(cls, number: int, label: str, stage: Stage, seed: int, setting: Setting) -> "Trial":
+    def of(cls, number: int, label: str, stage: TrialStage, seed: int, setting: Setting) -> "Trial":
         strategy = setting.make_strategy()
         traits = strategy.exchange.peers, strategy.pick.is_random
         return cls(number, label, stage, seed, setting, *traits)

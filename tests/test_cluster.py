@@ -40,11 +40,11 @@ def watched(log: str, floor: float = 0.1) -> Strategy:
 CHECK = """
 import sys
 from pathlib import Path
-from search.execution.ray_session import SearchFolder, Share, joined_cluster
+from search.execution.ray_session import SearchFolder, Allotment, joined_cluster
 
 with joined_cluster(sys.argv[1]):
     from search.execution.cluster import check_nodes
-    check_nodes(Share(1, 0, 1), SearchFolder(Path(sys.argv[2])), [Path(sys.argv[3])])
+    check_nodes(Allotment(1, 0, 1), SearchFolder(Path(sys.argv[2])), [Path(sys.argv[3])])
 """
 
 

@@ -24,7 +24,7 @@ from fbod.data.frameset import FrameSet, Sight
 from fbod.data.letterbox import Letterbox
 from fbod.data.synthetic import Synthetic
 from fbod.inference.detecting import Detections
-from fbod.inference.events import Tracker
+from fbod.inference.events import Linker
 from fbod.inference.stream import moments_of
 from tests.conftest import SMALL_RETINANET, TINY
 from tests.label_writers import Reel
@@ -130,16 +130,16 @@ def test_the_other_outputs_hold_the_same_detections(cli, tiny_model, video, tmp_
 
 
 def test_events_follow_objects_that_cross_and_bridge_short_gaps():
-    source, tracker, events = Video(Path("a"), (200, 200), 99, 25.0), Tracker(), []
+    source, linker, events = Video(Path("a"), (200, 200), 99, 25.0), Linker(), []
     for frame in range(60):
         corners = [(6 * frame, 50), (180 - 6 * frame, 56)] if frame < 30 and frame != 9 else []
         corners += [(20, 150)] * (frame in (3, 40, 41, 42, 45))
         boxes = np.array([(x, y, x + 10, y + 10) for x, y in corners], float).reshape(-1, 4)
         image, scores = np.zeros((200, 200, 3), np.uint8), np.full(len(boxes), 0.5)
-        events += tracker.add(
+        events += linker.add(
             Detections(source, frame, image, boxes, scores, ["bird"] * len(boxes))
         )
-    events += tracker.close()
+    events += linker.close()
     assert [(e.first, e.last, e.sightings, e.box[0]) for e in events] == [
         (0, 29, 29, 174),
         (0, 29, 29, 6),

@@ -16,7 +16,7 @@ from fbod.models.geometry import centres, sizes
 from fbod.training.trainer import Trainer
 from search.config.sections import Data
 from search.execution.bench import Assignment, Bench
-from search.execution.machine import Share
+from search.execution.machine import Allotment
 from search.folder import SearchFolder
 from search.material import Material
 from strategies import make_strategy
@@ -122,7 +122,7 @@ def test_a_trial_that_was_planned_before_its_weights_moved_finds_them(tiny_folde
     weights = timm.create_model(SMALL_RETINANET.options["backbone"]).state_dict()
     save_file(weights, moved := tmp_path / "renamed.safetensors")
     options = SMALL_RETINANET.options | {"weights": str(tmp_path / "gone/backbone.safetensors")}
-    material, share = Material.read(Data(tiny_folder)), Share(cpus=1, gpus=0, slots=1)
+    material, share = Material.read(Data(tiny_folder)), Allotment(cpus=1, gpus=0, slots=1)
     bench = Bench(
         Assignment(SearchFolder(tmp_path), material, [], [moved], "standard", "ap50", share)
     )

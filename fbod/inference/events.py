@@ -44,7 +44,7 @@ class Event:
             self.thumbnail = thumbnail(found.image, box)[0]
 
 
-class Tracker:
+class Linker:
     """Holds only the events that are still going on."""
 
     def __init__(self) -> None:

@@ -14,7 +14,7 @@ from fbod.data.footage import Images
 from fbod.data.readers.coco import OUR_MARK
 from fbod.errors import InputError
 from fbod.inference.detecting import Detections
-from fbod.inference.events import Event, Tracker
+from fbod.inference.events import Event, Linker
 from fbod.inference.sources import Source
 from fbod.spreadsheets import csv_rows
 from fbod.storage import published
@@ -118,7 +118,7 @@ def annotated_video(path: Path) -> Iterator[Take]:
 
 @contextmanager
 def events(folder: Path, live: bool) -> Iterator[Take]:
-    tracker, numbers = Tracker(), count()
+    linker, numbers = Linker(), count()
     with csv_rows(folder / "events.csv", EVENT_COLUMNS, live) as write:
 
         def record(event: Event) -> None:
@@ -130,11 +130,11 @@ def events(folder: Path, live: bool) -> Iterator[Take]:
             write([number, str(event.source.path), event.name, *frames, *seconds, *best])
 
         def take(found: Detections) -> None:
-            for event in tracker.add(found):
+            for event in linker.add(found):
                 record(event)
 
         yield take
-        for event in tracker.close():
+        for event in linker.close():
             record(event)
 
 

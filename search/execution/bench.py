@@ -11,7 +11,7 @@ from fbod.evaluation.metrics import Protocol
 from fbod.models import ModelSpec
 from fbod.recipe import Recipe
 from fbod.training.trainer import Trainer
-from search.execution.machine import Share
+from search.execution.machine import Allotment
 from search.folder import SearchFolder
 from search.material import Material
 from search.plugins import Plugin, load_installed_plugins
@@ -27,7 +27,7 @@ class Assignment:
     weight_files: list[Path]
     protocol: Protocol
     metric: str
-    share: Share
+    share: Allotment
 
 
 class Bench:

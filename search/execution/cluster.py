@@ -10,7 +10,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from fbod.errors import InputError
-from search.execution.machine import Machine, Share
+from search.execution.machine import Allotment, Machine
 from search.folder import SearchFolder
 
 CHECK_SECONDS = 180
@@ -25,12 +25,12 @@ def machines() -> dict[str, Machine]:
     }
 
 
-def places(share: Share) -> int:
+def places(share: Allotment) -> int:
     """How many trials the nodes that are still up have room for."""
     return sum(machine.places(share.cpus, share.gpus) for machine in machines().values())
 
 
-def check_nodes(share: Share, folder: SearchFolder, needed: Sequence[Path]) -> None:
+def check_nodes(share: Allotment, folder: SearchFolder, needed: Sequence[Path]) -> None:
     """Each node that may train must see this very output folder, and have this release."""
 
     # Nested, so that it travels as code and also runs on a node that lacks this package.

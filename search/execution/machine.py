@@ -27,7 +27,7 @@ class Machine:
 
 
 @dataclass(frozen=True)
-class Share:
+class Allotment:
     cpus: int
     gpus: float
     slots: int  # trials at a time
@@ -37,7 +37,7 @@ class Share:
         return f"{self.slots} at a time, each on {each}"
 
 
-def share_out(experiment: Experiment, machines: Collection[Machine]) -> Share:
+def share_out(experiment: Experiment, machines: Collection[Machine]) -> Allotment:
     asked = experiment.resources
     gpus = int(any(each.cards for each in machines)) if asked.gpus is None else asked.gpus
     able = [each for each in machines if each.places(1, gpus)]
@@ -54,4 +54,4 @@ def share_out(experiment: Experiment, machines: Collection[Machine]) -> Share:
         cropped = all(s.recipe.crop for settings in experiment.extremes.values() for s in settings)
         usual = 1 if cropped else min(each.cores for each in able)
     cpus = asked.cpus or usual
-    return Share(cpus, gpus, sum(each.places(cpus, gpus) for each in able))
+    return Allotment(cpus, gpus, sum(each.places(cpus, gpus) for each in able))

@@ -11,7 +11,7 @@ from search.config.experiment import Experiment
 from search.execution.housekeeping import Housekeeper
 from search.execution.workload import Workload
 from search.folder import SearchFolder
-from search.jobs import Job, Result, Stage, Trial, TrialJob
+from search.jobs import Job, Result, Trial, TrialJob, TrialStage
 from search.results.standings import standings
 from search.sampling import Sampler
 from search.setting import Setting
@@ -139,7 +139,7 @@ class Planner:
                     self._add(entry.label, "confirm", seed, entry.best[0].setting)
         return True
 
-    def _add(self, label: str, stage: Stage, seed: int, setting: Setting) -> None:
+    def _add(self, label: str, stage: TrialStage, seed: int, setting: Setting) -> None:
         number = self._trials[-1].number + 1 if self._trials else 0
         trial = Trial.of(number, label, stage, seed, setting)
         self._folder.add_trial(trial)

@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 
 from fbod.errors import InputError
 from search import OFFLINE
-from search.execution.machine import Share
+from search.execution.machine import Allotment
 from search.folder import SearchFolder
 
 OBJECT_STORE_BYTES = 2**28  # it holds only the labels; frames are memory-mapped files
@@ -37,7 +37,7 @@ QUIET = {
 
 
 @contextlib.contextmanager
-def local_ray(share: Share) -> Iterator[Path]:
+def local_ray(share: Allotment) -> Iterator[Path]:
     """Yield a scratch folder that lives as long as Ray does."""
     # With a token of its own, Ray neither writes one to the home folder nor prints that it did.
     os.environ.update(LOOPBACK_ONLY, RAY_AUTH_TOKEN=secrets.token_hex(32))

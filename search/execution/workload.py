@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from search.config.experiment import Experiment
-from search.jobs import Job, PriorJob, Result, Stage, Trial, TrialJob
+from search.jobs import Job, PriorJob, Result, Trial, TrialJob, TrialStage
 from search.setting import Setting
 
 # A paced epoch also scores and evaluates, and a trial ends with whole splits: rough, for time left.
 PRIOR_EPOCH_COST = 0.6
 EVALUATION_COST = 1.0
 
-Planned = tuple[str, Stage, int, Setting]  # a trial's label, stage, seed and setting
+Planned = tuple[str, TrialStage, int, Setting]  # a trial's label, stage, seed and setting
 
 
 def cost(job: Job) -> float:

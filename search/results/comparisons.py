@@ -40,7 +40,7 @@ class Comparison:
         } | recalls
 
 
-class Evidence:
+class Reruns:
     """The confirm trials' detections. A figure is an array: as measured, then on each resample."""
 
     def __init__(self, folder: SearchFolder, manifest: Manifest, entries: list[Standing]) -> None:

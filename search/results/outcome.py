@@ -7,7 +7,7 @@ from typing import Any
 from search.folder import SearchFolder
 from search.jobs import AREA
 from search.manifest import Manifest
-from search.results.comparisons import Comparison, Evidence
+from search.results.comparisons import Comparison, Reruns
 from search.results.savings import LabelCurve, random_baseline
 from search.results.sentence import verdict_sentence
 from search.results.standings import Finished, Standing, pareto_front, ranked, standings, winner
@@ -46,7 +46,7 @@ class Outcome:
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
-        return Evidence(self.folder, self.manifest, self.entries).comparisons()
+        return Reruns(self.folder, self.manifest, self.entries).comparisons()
 
     @property
     def verdict(self) -> str:
