@@ -20,11 +20,11 @@ from fbod.processes import process_pool
 
 SEEDS = range(3)
 GPU = torch.cuda.is_available()
-# On a CPU, nano gets the nine epochs of its two stages, and the others about ten minutes each.
+# On a CPU, each gets up to about ten minutes of one core.
 ON_A_CPU = {
     "fbod-small": {"epochs": 15, "crop": 96, "batch_size": 16},
     "fbod-net": {"epochs": 1, "crop": 96, "lr": 5e-4, "lr_schedule": "cosine"},
-    "fbod-nano": {"epochs": 9},
+    "fbod-nano": {"epochs": 27},
 }
 ON_A_GPU = {"fbod-small": {"epochs": 100}, "fbod-net": {"epochs": 20, "crop": 128, "lr": 5e-4}}
 # On a core `fbod-net` takes two seconds a frame, so it sees every n-th of these clips' frames.
