@@ -136,9 +136,7 @@ def test_events_follow_objects_that_cross_and_bridge_short_gaps():
         corners += [(20, 150)] * (frame in (3, 40, 41, 42, 45))
         boxes = np.array([(x, y, x + 10, y + 10) for x, y in corners], float).reshape(-1, 4)
         image, scores = np.zeros((200, 200, 3), np.uint8), np.full(len(boxes), 0.5)
-        events += linker.add(
-            Detections(source, frame, image, boxes, scores, ["bird"] * len(boxes))
-        )
+        events += linker.add(Detections(source, frame, image, boxes, scores, ["bird"] * len(boxes)))
     events += linker.close()
     assert [(e.first, e.last, e.sightings, e.box[0]) for e in events] == [
         (0, 29, 29, 174),
