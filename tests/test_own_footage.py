@@ -109,6 +109,13 @@ def test_select_leaves_out_what_any_format_labels(cli, tiny_model, tmp_path):
     assert "Left out 42 frames that have labels" in printed
 
 
+def test_select_names_a_damaged_label_file_in_the_pool(cli, tiny_model, tmp_path):
+    Reel("", "new", (96, 64), [[]] * 9).write_video(tmp_path / "pool")
+    put(tmp_path / "pool/labels.json", '{"ima')
+    printed = cli("select", tiny_model, "pool", "--count", 1, "--output", "next.csv", status=2)
+    assert "labels.json" in printed.err
+
+
 def test_frame_step_keeps_picked_frames_except_in_a_search_begun_without_that_rule(tmp_path):
     cvat_export(tmp_path)
     add_picked_frames(tmp_path, picked := [10, 35, 60, 85])

@@ -40,6 +40,8 @@ def label_files(files: Files, formats: Collection[str], only: Path | None) -> Cl
             taken.update(paths)
         if paths:
             claims[each.name] = paths
+    if not claims or set(formats) - claims.keys():  # the labels may be there, but damaged
+        _check_syntax([only] if only else files.ending({".json", ".xml"}))
     return claims
 
 
@@ -59,7 +61,6 @@ def recognise(
     packed = [path for path in zips if not path.with_suffix("").exists()]
     missing = [name for name in formats if name not in claims]
     if missing or not chosen:
-        _check_syntax([only] if only else files.ending({".json", ".xml"}))
         wanted = missing[0] if missing else f"any of {', '.join(FORMATS)}"
         hint = "docs/data.md shows each layout."
         if packed:
