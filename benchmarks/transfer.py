@@ -1,4 +1,4 @@
-"""The default recipe on generated footage that it was not tuned on, beside two others."""
+"""The default recipe beside two others, on generated fixed, panning and infrared footage."""
 
 from argparse import Namespace
 from dataclasses import replace

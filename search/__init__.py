@@ -21,7 +21,7 @@ OFFLINE = {
 }
 os.environ.update(OFFLINE)
 
-# The libraries bring a million objects. Searching them for cycles would take a fifth of the time
-# that importing does, in the command and in each worker, and seconds more on exit.
+# Searching the libraries' many objects for cycles slows importing them, in the command and in each
+# worker, and slows the exit.
 gc.set_threshold(100_000)
 atexit.register(gc.freeze)

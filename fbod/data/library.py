@@ -76,16 +76,13 @@ class Library:
                 return video
         if labels.origin.suffix.lower() == ".mat":
             return None
-        near = self._videos_under.get(home) or self._runs_under.get(home, [])
+        near = self._reels_under.get(home, [])
         return near[0] if len(near) == 1 else None
 
     @cached_property
-    def _videos_under(self) -> dict[Path, list[Reel]]:
-        return _by_ancestor(self.videos)
-
-    @cached_property
-    def _runs_under(self) -> dict[Path, list[Reel]]:
-        return _by_ancestor(self.runs)
+    def _reels_under(self) -> dict[Path, list[Reel]]:
+        """By folder: its videos, or if it has none, its runs."""
+        return _by_ancestor(self.runs) | _by_ancestor(self.videos)
 
     @cached_property
     def _images_named(self) -> dict[str, list[Path]]:

@@ -60,15 +60,11 @@ class Row:
         """`math` goes around each number."""
         if not (comparison := self.against.get(metric)):
             return ""
-        mean, low, high = (
-            value is not None and f"{math}{value:+.3f}{math}"
-            for value in (
-                comparison.interval.mean,
-                comparison.interval.low,
-                comparison.interval.high,
-            )
-        )
-        return f"{mean} ({low} to {high}), {comparison.verdict}" if low else f"{mean}"
+        number, interval = f"{math}{{:+.3f}}{math}".format, comparison.interval
+        if interval.low is None:
+            return number(interval.mean)
+        bounds = f"{number(interval.low)} to {number(interval.high)}"
+        return f"{number(interval.mean)} ({bounds}), {comparison.verdict}"
 
 
 @dataclass(frozen=True)
