@@ -1,7 +1,9 @@
-PYTHON ?= python3
 BIN := .venv/bin
+UV := $(or $(shell command -v uv),.uv/bin/uv)
+# Where Python may not write bytecode, as in many containers, each worker would compile PyTorch anew.
+INSTALL := $(UV) pip install --quiet --compile-bytecode --python .venv --editable
 
-.PHONY: run test lint wheel benchmark
+.PHONY: run test lint packages benchmark
 
 run: .venv/installed
 	$(BIN)/fbod-search experiments.yaml
@@ -15,19 +17,26 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-wheel: .venv/installed
-	.ci/check-wheel
+packages: | $(UV)
+	.ci/check-packages $(abspath $(UV))
 
 benchmark: .venv/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# From /, where pyenv does not see .python-version: any Python will do for fetching uv.
+.uv/bin/uv:
+	cd / && python3 -m venv "$(CURDIR)/.uv"
+	.uv/bin/pip install --quiet --quiet --disable-pip-version-check uv
 
-.venv/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable .
+.venv/pyvenv.cfg: .python-version | $(UV)
+	$(UV) venv --quiet --clear .venv
+
+# The MATLAB reader needs a C compiler. Where it cannot be built, reading such labels says so.
+.venv/installed: pyproject.toml .venv/pyvenv.cfg | $(UV)
+	$(INSTALL) .
+	@$(INSTALL) '.[matlab]' 2>/dev/null || echo "Installed without the reader of MATLAB labels."
 	touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[dev]'
-	touch $@ .venv/installed
+.venv/installed-dev: .venv/installed | $(UV)
+	$(INSTALL) . --group dev
+	touch $@

@@ -1,9 +1,7 @@
 """MATLAB groundTruth objects, each named as its video is: CLIP.mp4 and CLIP_LABELS.mat."""
 
-import os
 import re
 from collections.abc import Iterator
-from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +11,7 @@ from fbod.data.files import Files
 from fbod.data.footage import VIDEO_SUFFIXES
 from fbod.data.readers.annotation import Annotation, Findings, Format, Label
 from fbod.errors import InputError
-from fbod.processes import process_pool
 
-MAX_PARSERS = 12
 Row = tuple[tuple[float, float, float, float], str]
 
 
@@ -27,25 +23,21 @@ def _claim(files: Files) -> list[Path]:
 
 
 def _read(path: Path, files: Files, findings: Findings) -> Iterator[Annotation]:
-    rows = _parse_all(files).get(path) or _read_ground_truth(path)
+    rows = remembered(_read_ground_truth, [path])
     frames = {frame: [Label.of(*box[:2]) for box in row] for frame, row in enumerate(rows)}
     # The file names its video too, but by a path on the labeller's machine.
     yield Annotation(path, re.sub("(?i)_labels$", "", path.stem), frames, "position")
 
 
-@lru_cache(maxsize=1)
-def _parse_all(files: Files) -> dict[Path, list[list[Row]]]:
-    paths = _claim(files)
-    # The parser is slow, pure Python. Forking spares users' scripts a `__main__` guard.
-    with process_pool(min(os.cpu_count() or 1, MAX_PARSERS), "fork") as pool:
-        parsed = pool.map(partial(remembered, _read_ground_truth), [[path] for path in paths])
-        return dict(zip(paths, parsed, strict=True))
-
-
 def _read_ground_truth(path: Path) -> list[list[Row]]:
     """Return the boxes of each frame."""
-    from matio import load_from_mat  # slow to import, and most data sets never need it
-
+    try:
+        from matio import load_from_mat
+    except ImportError as error:
+        raise InputError(
+            f"{path}: MATLAB labels need the package mat-io. Install a C compiler, then run "
+            "`make -B` or `uv pip install '.[matlab]'` in fbod-search's folder."
+        ) from error
     try:
         variables = load_from_mat(path).values()
         (truth,) = (v for v in variables if getattr(v, "classname", None) == "groundTruth")
