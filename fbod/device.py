@@ -1,7 +1,10 @@
 """Running a network's functions on a GPU as captured graphs, and on a CPU as they are."""
 
 import ctypes
+import gc
+import logging
 import platform
+import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,20 +14,58 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fbod.errors import first_line
+
 WARM_UP_CALLS = 2  # cuDNN chooses its kernels in these, and the compiler runs
 CALLS_IN_FLIGHT = 4
+MAX_GRAPHS = 12  # on a lane; a trial needs about five
 MALLOC_OPTIONS = {-1: 2**29, -2: 2**26, -3: 2**25}  # M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """Return the GPU if a kernel runs on it, and else the CPU."""
+    if gpu_count():
+        try:
+            torch.ones(1, device="cuda").add(1).item()
+            return torch.device("cuda")
+        except RuntimeError as error:
+            _warn_of_unusable_gpu(str(error))
+    return torch.device("cpu")
+
+
+def gpu_count() -> int:
+    """Count the cards that torch can open, without taking memory on any."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        listed = torch.cuda.device_count()  # this asks the driver's monitor, not CUDA
+        if not listed or torch.cuda.is_available():
+            return listed
+    _warn_of_unusable_gpu(str(caught[-1].message) if caught else "CUDA does not start")
+    return 0
+
+
+def _warn_of_unusable_gpu(cause: str) -> None:
+    logging.getLogger("fbod").warning(
+        "The GPU cannot be used, so this runs on the CPU. PyTorch says: %s", first_line(cause)
+    )
 
 
 class Lane:
     """Calls functions of tensors and plain values. This one is for a CPU."""
 
-    def call(self, function: Callable[..., Any], *arguments: Any, capture: bool = True) -> Any:
-        """Return `function(*arguments)`: a tensor or None. Read it only after `wait`."""
+    activity = 0  # rises with every call or wait on any lane, so that a stall can be seen
+
+    def call(
+        self,
+        function: Callable[..., Any],
+        *arguments: Any,
+        capture: bool = True,
+        continues: bool = False,
+    ) -> Any:
+        """Return `function(*arguments)`: a tensor or None. Read it only after `wait`.
+
+        A call that `continues` the one before reads tensors which that one left behind.
+        """
+        Lane.activity += 1
         return function(*arguments)
 
     @contextmanager
@@ -34,6 +75,7 @@ class Lane:
 
     def wait(self) -> None:
         """Return when every call has finished."""
+        Lane.activity += 1
 
 
 class GpuLane(Lane):
@@ -51,9 +93,22 @@ class GpuLane(Lane):
         self._calls: Counter[tuple] = Counter()
         self._graphs: dict[tuple, tuple[torch.cuda.CUDAGraph, list[Any], Tensor | None]] = {}
         self._in_flight: deque[torch.cuda.Event] = deque()
+        self._last_key: tuple = ()
 
-    def call(self, function: Callable[..., Any], *arguments: Any, capture: bool = True) -> Any:
+    def call(
+        self,
+        function: Callable[..., Any],
+        *arguments: Any,
+        capture: bool = True,
+        continues: bool = False,
+    ) -> Any:
+        Lane.activity += 1
         key = (function.__name__, *(a.shape if isinstance(a, Tensor) else a for a in arguments))
+        if continues:  # its graph reads the memory of the one graph that it was captured after
+            key += self._last_key
+        elif key not in self._graphs and len(self._graphs) >= MAX_GRAPHS:
+            self._drop_graphs()
+        self._last_key = key
         self._calls[key] += capture
         with self.entered():
             for argument in arguments:
@@ -76,14 +131,24 @@ class GpuLane(Lane):
             yield
 
     def wait(self) -> None:
+        super().wait()
         self._stream.synchronize()
+
+    def _drop_graphs(self) -> None:
+        """All at once, as they share a pool. Those still in use are captured again."""
+        self.wait()
+        self._graphs.clear()
+        self._pool = torch.cuda.graph_pool_handle()
 
     def _replay(self, key: tuple, function: Callable[..., Any], arguments: tuple) -> Tensor | None:
         if key not in self._graphs:
             inputs = [a.clone() if isinstance(a, Tensor) else a for a in arguments]
             graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(
-                graph, self._pool, self._stream, capture_error_mode="thread_local"
+            with (
+                _without_collecting(),
+                torch.cuda.graph(
+                    graph, self._pool, self._stream, capture_error_mode="thread_local"
+                ),
             ):
                 output = function(*inputs)
             self._graphs[key] = graph, inputs, output
@@ -93,6 +158,18 @@ class GpuLane(Lane):
                 fixed.copy_(argument)
         graph.replay()
         return None if output is None else output.clone()
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Freeing an old learner's graph during a capture would spoil the capture."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def make_lane(device: torch.device, capture: bool) -> Lane:

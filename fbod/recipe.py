@@ -8,12 +8,14 @@ from typing import Annotated, Literal
 from annotated_types import Ge, Gt, MultipleOf
 
 from fbod.errors import InputError
+from strategies.checks import check_fields
 
 WARM_UP_SHARE = 0.05
 EPOCH_DECAY = 0.95
 STEP_AT = 24 / 26  # the last two of MI-AOD's 26 passes
 LEAST_STEPS = 300
-COMPILE_REPAID_STEPS = 20_000
+
+PriorBoxes = Literal["all", "easy"]
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,10 @@ class Recipe:
     augmentation: Literal["paper", "light", "rich", "upright", "flip"] = "paper"
     crop: Annotated[int, Ge(32), MultipleOf(32)] | None = None
     exchange_every: Literal["epoch", "batch"] = "epoch"
-    compile: bool | None = None  # on a GPU; None: if the run is long enough to repay it
+    compile: bool | None = None  # on a GPU, and only if true
+
+    def __post_init__(self) -> None:
+        check_fields(self)
 
     def steps_per_epoch(self, windows: int) -> int:
         return max(1, windows // self.batch_size)  # a first labelled set may be tiny
@@ -57,7 +62,8 @@ class Recipe:
         """
         if not self.crop:
             return self
-        times = math.ceil(LEAST_STEPS / self._steps(windows))
+        steps = (self.prior_epochs + self.epochs) * self.steps_per_epoch(windows)
+        times = math.ceil(LEAST_STEPS / steps)
         times = 1 if "epochs" in given or "prior_epochs" in given else times
         return replace(
             self,
@@ -65,11 +71,3 @@ class Recipe:
             prior_epochs=times * self.prior_epochs,
             epochs=times * self.epochs,
         )
-
-    def compiles(self, windows: int) -> bool:
-        if self.compile is not None:
-            return self.compile
-        return self._steps(windows) >= COMPILE_REPAID_STEPS
-
-    def _steps(self, windows: int) -> int:
-        return (self.prior_epochs + self.epochs) * self.steps_per_epoch(windows)

@@ -1,7 +1,8 @@
 """A detector on its device, in evaluation mode: box scores and candidate detections."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,9 +10,9 @@ from torch import Tensor
 
 from fbod.data.batches import Batch
 from fbod.device import has_bfloat16, make_lane
+from fbod.errors import first_line
 from fbod.models import Detector, Prediction, Targets
 
-Function = TypeVar("Function", bound=Callable)
 Weights = dict[str, Tensor]
 
 # Input pixels per batch: a GPU wants plenty, and a CPU what fits in its cache.
@@ -87,8 +88,8 @@ class Runner:
         if self.detector.training != training:
             self.detector.train(training)
 
-    def _compiled(self, function: Function) -> Function:
-        return torch.compile(function, dynamic=False) if self._compile else function  # type: ignore[return-value]
+    def _compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return compiled_if_possible(function) if self._compile else function
 
     def _saved(self, tensors: Mapping[str, Tensor]) -> Weights:
         self.lane.wait()
@@ -96,6 +97,29 @@ class Runner:
             name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
             for name, tensor in tensors.items()
         }
+
+
+def compiled_if_possible(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiling happens in the first call, and fails on a machine with no C compiler."""
+    from torch._dynamo.exc import TorchDynamoException
+    from torch._functorch import config
+
+    chosen = torch.compile(function, dynamic=False)
+
+    def call(*arguments: Any) -> Any:
+        nonlocal chosen
+        try:
+            # Else the backward pass would be compiled later, where it cannot fall back.
+            with config.patch(force_non_lazy_backward_lowering=True):
+                return chosen(*arguments)
+        except TorchDynamoException as error:
+            logging.getLogger("fbod").warning(
+                "torch.compile failed, so training goes on without it: %s", first_line(error)
+            )
+            chosen = function
+            return function(*arguments)
+
+    return call
 
 
 def in_full_batches(items: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, int]]:

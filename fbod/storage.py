@@ -1,5 +1,6 @@
 """Files that are whole or absent, and that carry a format version."""
 
+import errno
 import hashlib
 import json
 import os
@@ -11,23 +12,27 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from safetensors.torch import save
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load, save
 from torch import Tensor
 
-from fbod.errors import InputError
+from fbod.errors import DamagedFile, InputError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError, SafetensorError)
+
+
+def draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
 
 
 @contextmanager
 def published(path: Path, durable: bool = True) -> Iterator[Path]:
-    """Yield a draft path for a file or folder, and rename it to `path` if the block succeeds."""
+    """Yield a draft path for a file or a new folder, and rename it to `path` if all goes well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft, old = (path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part") for _ in range(2))
+    draft = draft_of(path)
     try:
         yield draft
-        if draft.is_dir() and path.exists():
-            path.rename(old)
         if durable and draft.is_file():  # else a power cut could leave the new name on no content
             with draft.open("rb") as file:
                 os.fsync(file.fileno())
@@ -38,17 +43,35 @@ def published(path: Path, durable: bool = True) -> Iterator[Path]:
         raise
     finally:
         _remove(draft)
-        _remove(old)
+
+
+@contextmanager
+def draft_folder(beside: Path) -> Iterator[Path]:
+    """Yield a folder for passing use, which `remove_drafts` finds after a kill."""
+    (folder := draft_of(beside)).mkdir(parents=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def drafts(folder: Path, name: str = "*") -> list[Path]:
+    return list(folder.glob(f".{name}.{'[0-9a-f]' * 8}.part"))
 
 
 def remove_drafts(folder: Path, name: str = "*") -> None:
     """Clear up after a process that was killed. Nothing else may be writing them."""
-    for draft in folder.glob(f".{name}.*.part"):
+    for draft in drafts(folder, name):
         _remove(draft)
 
 
 def _remove(path: Path) -> None:
     shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def digest(*values: Any) -> str:
@@ -58,7 +81,7 @@ def digest(*values: Any) -> str:
 
 def write_text(path: Path, text: str, durable: bool = True) -> None:
     with published(path, durable) as draft:
-        draft.write_text(text, encoding="utf-8", newline="")
+        draft.write_text(text, "utf-8", "backslashreplace", newline="")
 
 
 def write_json(path: Path, content: Mapping[str, Any], durable: bool = True) -> None:
@@ -67,11 +90,9 @@ def write_json(path: Path, content: Mapping[str, Any], durable: bool = True) -> 
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    try:
+    with _parsing(path):
         content = json.loads(path.read_bytes())
         version = int(content.pop("format_version"))
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError(f"{path}: missing, damaged or not from fbod-search ({error})") from error
     _check_version(path, version)
     return content
 
@@ -96,10 +117,41 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], **metadata: str) -> No
 
 
 def read_table(path: Path) -> pa.Table:
-    with pa.OSFile(str(path)) as file:
-        table = pa.ipc.open_file(file).read_all()
-    _check_version(path, int(table.schema.metadata[b"format_version"]))
+    with _parsing(path):
+        table = pa.ipc.open_file(path.read_bytes()).read_all()
+        version = int(table.schema.metadata[b"format_version"])
+    _check_version(path, version)
     return table
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    with _parsing(path):
+        return load(path.read_bytes())
+
+
+def is_whole(path: Path) -> bool:
+    """Whether a JSON, Arrow or safetensors file is there and can be read."""
+    try:
+        if path.suffix == ".safetensors":
+            with _parsing(path), safe_open(path, "pt"):  # its header accounts for every byte
+                pass
+        else:
+            (read_json if path.suffix == ".json" else read_table)(path)
+    except DamagedFile:
+        return False
+    return True
+
+
+@contextmanager
+def _parsing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, *MALFORMED) as error:
+        # Arrow reports some damage as an OSError with no number.
+        if isinstance(error, OSError) and error.errno not in (None, errno.ENOENT, errno.ENOTDIR):
+            raise
+        cause = getattr(error, "strerror", None) or error
+        raise DamagedFile(f"{path}: missing, damaged or not from fbod-search ({cause}).") from error
 
 
 def _check_version(path: Path, version: int) -> None:

@@ -6,17 +6,15 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 PREFETCHED = 8
 MAX_WORKERS = 8
 
 
-def side_by_side(
+def side_by_side[Item, Result](
     function: Callable[[Item], list[Result]], batches: Iterable[Item], device: torch.device
 ) -> Iterator[Result]:
     """Yield the results in order. On a CPU this is much faster than all threads on one batch."""
@@ -43,7 +41,7 @@ def _use_threads(count: int) -> None:
     torch.set_num_threads(count)
 
 
-def prefetched(items: Iterable[Item]) -> Generator[Item, None, None]:
+def prefetched[Item](items: Iterable[Item]) -> Generator[Item]:
     """Produce `items` on another thread, a few ahead: decoding and the network then overlap."""
     ahead: queue.Queue[tuple[str, Any]] = queue.Queue(PREFETCHED)
     abandoned = threading.Event()

@@ -9,8 +9,6 @@ from typing import Annotated, Any, get_type_hints
 import torch
 from annotated_types import Interval, Len
 from pydantic import TypeAdapter
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 
 from fbod.data.clip import Clip
 from fbod.data.footage import Footage
@@ -23,11 +21,13 @@ from fbod.errors import InputError
 from fbod.evaluation.evaluate import evaluate
 from fbod.evaluation.metrics import CONFIDENT, Matches, Protocol
 from fbod.inference.detecting import Detecting, Detections
-from fbod.inference.sources import Source, Stream, footage_at, is_live
+from fbod.inference.live import Stream
+from fbod.inference.sources import Source, footage_at, is_live
 from fbod.models import MODELS, ModelSpec
 from fbod.runner import Runner, Weights
-from fbod.storage import read_json, write_json, write_tensors
+from fbod.storage import read_json, read_tensors, write_json, write_tensors
 from strategies import Share
+from strategies.checks import checked
 
 APART = ("model", "peers", "studied", "labelled")  # the other fields are as they are in model.json
 
@@ -68,7 +68,7 @@ class TrainedModel:
         return runner
 
     def detecting(self, confidence: float | None = None, tiled: bool = False) -> Detecting:
-        cut = self.threshold if confidence is None else confidence
+        cut = self.threshold if confidence is None else checked(Share, confidence, "confidence")
         return Detecting(self.runner(), self.size, self.names, cut, tiled)
 
     def sources(self, target: str | Path, findings: Findings) -> Sequence[Source]:
@@ -91,8 +91,8 @@ class TrainedModel:
         return evaluate([self.runner()], self.frames(clips))[0]
 
     def evaluate(self, clips: Sequence[Clip]) -> dict[str, float]:
-        """Return `ap50`, `ap75`, `ap`, `fdr` and `recall` on `clips`."""
-        return self.matches(clips).metrics(self.protocol)
+        """Return `ap50`, `ap75`, `ap`, `fdr` and `recall` on `clips`; NaN where undefined."""
+        return self.matches(clips).defined_metrics(self.protocol)
 
     def identity(self) -> str:
         hashed = hashlib.sha256()
@@ -101,11 +101,13 @@ class TrainedModel:
         return hashed.hexdigest()[:20]
 
     def save(self, folder: Path | str) -> None:
+        """Write a model folder. It may replace an earlier model, but no other program's files."""
+        if Path(folder, "model.json").exists():
+            read_json(Path(folder, "model.json"))
         for number, weights in enumerate(self.peers):
             write_tensors(Path(folder, f"peer-{number}.safetensors"), weights)
-        if self.labelled.spans:
-            spans = {"spans": self.labelled.spans, "studied": self.studied.spans}
-            write_json(Path(folder, "labelled.json"), spans)
+        spans = {"spans": self.labelled.spans, "studied": self.studied.spans}
+        write_json(Path(folder, "labelled.json"), spans)
         built = {"model": self.model.name, "options": self.model.options, "peers": len(self.peers)}
         details = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in APART}
         write_json(Path(folder, "model.json"), built | details)
@@ -128,9 +130,9 @@ def load_model(folder: Path | str) -> TrainedModel:
         }
         spans = read_json(labels) if labels.exists() else {"spans": {}}
         model = TrainedModel(
-            ModelSpec(stored["model"], stored["options"]).checked(),
+            ModelSpec(stored["model"], stored["options"]),
             peers=[
-                load_file(Path(folder, f"peer-{n}.safetensors")) for n in range(stored["peers"])
+                read_tensors(Path(folder, f"peer-{n}.safetensors")) for n in range(stored["peers"])
             ],
             labelled=LabelledFrames(spans["spans"]),
             studied=LabelledFrames(spans.get("studied", {})),  # before format 3, not known
@@ -138,6 +140,6 @@ def load_model(folder: Path | str) -> TrainedModel:
         )
         model.runner(torch.device("cpu"))
         return model
-    except (OSError, LookupError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
+    except (OSError, LookupError, TypeError, ValueError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:200]
         raise InputError(f"{folder}: the model is damaged or incomplete ({cause}).") from error

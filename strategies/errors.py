@@ -1,4 +1,8 @@
-"""The error that names a fault in a strategy."""
+"""The errors that name a fault in what the user gave."""
+
+
+class InputError(ValueError):
+    """A file or setting is wrong. The message names it and gives the cause."""
 
 
 class StrategyError(ValueError):

@@ -4,15 +4,18 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 from annotated_types import Interval
 from torch import Tensor
 
+from strategies.checks import check_keys, checked, one_of
+from strategies.errors import InputError
+
 if TYPE_CHECKING:
     from strategies.strategy import Strategy
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Share = Annotated[float, Interval(ge=0, le=1)]
 
 
@@ -44,15 +47,27 @@ class Registered:
     def summary(self) -> str:
         return (inspect.getdoc(self.function) or "").partition("\n")[0]
 
+    def annotation(self, key: str) -> Any:
+        """Return a parameter's type: without an annotation, that of its default."""
+        parameter = self.parameters[key]
+        if parameter.annotation is not parameter.empty:
+            return parameter.annotation
+        untyped = parameter.default is parameter.empty or parameter.default is None
+        return Any if untyped else type(parameter.default)
+
     def arguments(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Return its own of `values`, with each discrepancy as a function in place of a name."""
-        own = {}
+        """Return its own of `values`, checked, with a function for each discrepancy's name."""
+        own: dict[str, Any] = {}
         for key, parameter in self.parameters.items():
+            value = values.get(key, parameter.default)
             if parameter.annotation is Discrepancy:
-                named = DISCREPANCIES[values[key]]
+                named = DISCREPANCIES[value]
                 own[key] = partial(named.function, **named.arguments(values))
-            elif values[key] is not parameter.empty:
-                own[key] = values[key]
+            elif value is parameter.empty:
+                raise InputError(f"{self.name} needs a value for {key!r}.")
+            elif type(value) is not type(parameter.default) or value != parameter.default:
+                value = checked(self.annotation(key), value, key)
+                own[key] = str(value) if isinstance(value, Path) else value
         return own
 
     def call(self, values: Mapping[str, Any]) -> Any:
@@ -63,7 +78,7 @@ class Registry(dict[str, Registered]):
     def __init__(self, kind: str, inputs: int = 0) -> None:
         self.kind, self.inputs = kind, inputs
 
-    def register(self, name: str) -> Callable[[Function], Function]:
+    def register[Function: Callable[..., Any]](self, name: str) -> Callable[[Function], Function]:
         if not isinstance(name, str):
             raise TypeError(f'Give the {self.kind} a name, as in @register("my-{self.kind}").')
 
@@ -76,7 +91,7 @@ class Registry(dict[str, Registered]):
         return add
 
     def __missing__(self, name: str) -> Registered:
-        raise ValueError(f"Unknown {self.kind} {name!r}. Choose from: {', '.join(sorted(self))}.")
+        return self[one_of(str(name), self, self.kind)]
 
 
 STRATEGIES = Registry("strategy")
@@ -112,7 +127,6 @@ def settle(name: str, pick: str | None, value: Callable[[str, Any], Any]) -> dic
 def make_strategy(name: str, /, pick: str | None = None, **given: Any) -> "Strategy":
     """Build a registered strategy. Its pick's and discrepancy's parameters go beside its own."""
     values = settle(name, pick, given.get)
-    if unknown := sorted(given.keys() - values.keys()):
-        raise ValueError(f"{name} has no parameter {unknown[0]!r}. It has: {sorted(values)}.")
+    check_keys(given, values)
     strategy = STRATEGIES[name].call(values)
     return replace(strategy, pick=PICKS[pick].call(values)) if pick else strategy

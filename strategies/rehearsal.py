@@ -16,7 +16,7 @@ FRAMES, LEVELS, CLASSES = 8, (6, 3), 3
 def rehearse(strategy: object) -> None:
     """Raise what `strategy` would raise in training."""
     if not isinstance(strategy, Strategy):
-        raise StrategyError(f"it returned a {type(strategy).__name__}, not a Strategy")
+        raise StrategyError(f"it is a {type(strategy).__name__}, not a Strategy")
     if isinstance(strategy.exchange, type):
         raise StrategyError(f"its exchange needs brackets: {strategy.exchange.__name__}()")
     peers = getattr(strategy.exchange, "peers", None)

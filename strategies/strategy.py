@@ -25,7 +25,8 @@ class Strategy:
 
     @property
     def paces(self) -> bool:
-        return self.minimizer is not everything
+        """Whether any part of it sets the boxes' weights."""
+        return self.minimizer is not everything or not isinstance(self.exchange, Keep)
 
     @property
     def needs_unlabelled(self) -> bool:

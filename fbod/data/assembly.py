@@ -1,7 +1,8 @@
 """From annotations to clips: gathering each video's or image's labels, and checking them."""
 
+import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from operator import mul
 from pathlib import Path
@@ -17,6 +18,7 @@ from fbod.data.readers import FormatName
 from fbod.data.readers.annotation import Annotation, Findings, Label
 from fbod.data.runs import Run, stem_and_number
 from fbod.errors import InputError
+from strategies.checks import check_fields
 
 MAX_BOXES_PER_FRAME = 1000
 LENGTH_SLACK = 2  # frames, between a video and what a labelling tool counted
@@ -26,14 +28,16 @@ LENGTH_SLACK = 2  # frames, between a video and what a labelling tool counted
 class Layout:
     """What is otherwise worked out from the files. The fields are keys under `data`."""
 
-    format: FormatName | Sequence[FormatName] | None = None
+    format: list[FormatName] | None = None
     stills: bool | None = None  # numbered images are photographs, not the frames of a video
     first_frame: Literal[0, 1] | None = None  # the number that labels give a video's first frame
 
+    def __post_init__(self) -> None:
+        check_fields(self)
+
     @property
     def formats(self) -> list[str]:
-        named = [self.format] if isinstance(self.format, str) else self.format
-        return list(dict.fromkeys(named or ()))
+        return list(dict.fromkeys(self.format or ()))
 
 
 class Assembly:
@@ -62,7 +66,7 @@ class Assembly:
             unique = namesakes[name_of(reel), split] == 1
             name = name_of(reel) if unique else "/".join(self._files.parts(path_of(reel)))
             with self._findings.noting_faults():
-                splits[split].append(_clip(name, each, groups[reel, split], first_frame))
+                splits[split].append(_clip(_as_text(name), each, groups[reel, split], first_frame))
         if self._is_video and self._layout.stills is None:
             videos = sum(self._is_video.values())
             self._findings.remarks.append(
@@ -156,13 +160,14 @@ def _clip(name: str, footage: Footage, group: list[Annotation], first_frame: int
         looked_at: dict[int, list[Label]] = {
             frame: [] for frame in labels.empty[: len(footage)] if footage.has(frame)
         }
-        for number, boxes in (looked_at | labels.frames).items():
-            frame = number - shift
-            if not footage.has(frame):
+        for number in labels.frames:
+            if not footage.has(number - shift):
                 raise InputError(
                     f"{labels.origin}: frame {number} of {name} is labelled, but {footage.path} "
                     f"has no such frame (it holds {len(footage)})."
                 )
+        for number, boxes in {**looked_at, **labels.frames}.items():
+            frame = number - shift
             if frame in origins:
                 raise InputError(
                     f"{origins[frame]} and {labels.origin} both label frame {number} of {name}. "
@@ -175,12 +180,17 @@ def _clip(name: str, footage: Footage, group: list[Annotation], first_frame: int
                 )
             origins[frame] = labels.origin
             rows += [
-                (frame, tuple(map(mul, box.corners, scale)), box.grade, box.name, box.ignored, 0)
-                for box in boxes
+                (frame, tuple(map(mul, corners, scale)), grade, label, ignored, crowd, 0)
+                for corners, label, grade, ignored, crowd in boxes
             ]
     rows.sort(key=lambda row: row[0])
     with np.errstate(over="ignore"):  # what is too large for float32 is cut to the frame later
         return Clip(name, footage, np.array(sorted(origins), np.int32), np.array(rows, BOX))
+
+
+def _as_text(name: str) -> str:
+    """Tables and pages cannot hold the bytes of a file name that is not UTF-8."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def _check_fit(labels: Annotation, footage: Footage) -> None:

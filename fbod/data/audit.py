@@ -43,11 +43,13 @@ class Audit:
     ) -> "Audit":
         findings, root = Findings(audit=True), path.resolve()
         files, formats, annotations = read_labels(root, layout, findings)
-        frames = [boxes for labels in annotations for boxes in labels.frames.values()]
-        stated = {"frames": len(frames), "boxes": sum(map(len, frames))}
+        stated = {
+            "frames": sum(len(labels.frames) for labels in annotations),
+            "boxes": sum(labels.boxes for labels in annotations),
+        }
         read = Assembly(files, layout, findings).clips(annotations)
         names = class_names(read) if classes is None else list(map(folded, classes))
-        splits = cleaned({s: read[s] for s in SPLITS if s in read}, names, Counter())
+        splits = cleaned({s: read[s] for s in SPLITS if read.get(s)}, names, Counter())
         clips, dataset = [clip for split in splits.values() for clip in split], None
         if clips:
             with findings.noting_faults():

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import grid_sample
 
+from fbod.data.frameset import PADDING
 from fbod.data.letterbox import GREY
 from fbod.data.views import Views
 
@@ -65,7 +66,7 @@ class RichAugmentation(LightAugmentation):
             sides = views.boxes[..., 2:] - views.boxes[..., :2]
             square = sides.max(-1) <= NEARLY_SQUARE * sides.min(-1)
             turned &= (square | (views.box_ids < 0)).all(1)
-        scenery = (views.box_ids < 0).all(1) * overlaid * rng.random(count)
+        scenery = (views.box_ids == PADDING).all(1) * overlaid * rng.random(count)
         views = replace(
             views,
             origins=views.origins + drift.round().astype(int),

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fbod.data.frameset import FrameSet
+from fbod.data.frameset import IGNORED, PADDING, FrameSet
 from fbod.data.views import Views
 
 TURNS: list[Callable[[Tensor], Tensor]] = [
@@ -25,12 +25,13 @@ class Batch(NamedTuple):
     valid: Tensor  # (B, M)
     longest_side: int
     classes: Tensor  # (B, M)
+    ignored: Tensor | None  # (B, M); None if the data set has no such box
 
 
 class Slots(NamedTuple):
     """What the host knows of a batch's (B, M) slots."""
 
-    box_ids: Tensor  # -1 in padding
+    box_ids: Tensor  # -1 where there is no box to learn
     scorable: Tensor
 
 
@@ -41,8 +42,8 @@ def batches(
     box_ids, boxes, scorable = views.box_ids, views.boxes, views.centred_boxes()
     if device.type == "cuda":
         padding = [(0, 0), (0, frames.most_boxes - box_ids.shape[1])]
-        box_ids, scorable = np.pad(box_ids, padding, constant_values=-1), np.pad(scorable, padding)
-        boxes = np.pad(boxes, [*padding, (0, 0)])
+        box_ids = np.pad(box_ids, padding, constant_values=PADDING)
+        scorable, boxes = np.pad(scorable, padding), np.pad(boxes, [*padding, (0, 0)])
         longest_side = max(views.size) if zoomed else frames.longest_side
     else:
         longest_side = (boxes[..., 2:] - boxes[..., :2])[box_ids >= 0].max(initial=1)
@@ -55,13 +56,15 @@ def batches(
         torch.as_tensor(boxes, dtype=torch.float32).to(device),
         torch.as_tensor(box_ids >= 0).to(device),
         torch.as_tensor(classes).to(device),
-        torch.as_tensor(box_ids),
+        torch.as_tensor(box_ids == IGNORED).to(device),
+        torch.as_tensor(box_ids.clip(min=PADDING)),
         torch.as_tensor(scorable),
     )
-    for windows, effects, corners, valid, kinds, *slots in zip(
+    for windows, effects, corners, valid, kinds, ignored, *slots in zip(
         *(t.split(batch_size) for t in tensors), strict=True
     ):
-        batch = Batch(windows, effects, corners, valid, math.ceil(longest_side), kinds)
+        ignored = ignored if frames.has_ignored else None
+        batch = Batch(windows, effects, corners, valid, math.ceil(longest_side), kinds, ignored)
         yield batch, Slots(*slots)
 
 

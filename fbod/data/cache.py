@@ -1,6 +1,5 @@
 """The cache folder, and facts about files that are worked out once. Safe to delete."""
 
-import hashlib
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fbod.errors import InputError
-from fbod.storage import digest, read_json, write_json
+from fbod.storage import digest, file_hash, read_json, write_json
 
 
 def cache_folder() -> Path:
@@ -35,8 +34,4 @@ def content_key(files: Sequence[Path]) -> str:
 
 
 def _hash_contents(*files: Path) -> str:
-    hashes = []
-    for file in files:
-        with file.open("rb") as stream:
-            hashes.append(hashlib.file_digest(stream, "sha256").hexdigest())
-    return digest(hashes)
+    return digest(list(map(file_hash, files)))

@@ -16,6 +16,7 @@ BOX = np.dtype(
         ("grade", "i1"),
         ("name", "O"),
         ("ignored", "?"),  # neither finding nor missing it counts
+        ("crowd", "?"),  # an ignored region, which may hold any number of objects
         ("class", "i2"),
     ]
 )
@@ -27,6 +28,11 @@ class Clip:
     footage: Footage
     frames: np.ndarray  # numbers of the labelled frames, rising; some may hold no box
     boxes: np.ndarray  # of dtype BOX, ordered by frame
+
+    @property
+    def objects(self) -> np.ndarray:
+        """The boxes that are not ignored."""
+        return self.boxes[~self.boxes["ignored"]]
 
     def only(self, frames: np.ndarray) -> "Clip":
         return replace(self, frames=frames, boxes=self.boxes[np.isin(self.boxes["frame"], frames)])

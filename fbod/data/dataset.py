@@ -2,25 +2,29 @@
 
 import hashlib
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from annotated_types import Ge
 
 from fbod.data.assembly import Layout
 from fbod.data.cache import content_key
 from fbod.data.clip import Clip
 from fbod.data.files import folded
 from fbod.data.footage import Footage, is_still
+from fbod.data.labelled_frames import LabelledFrames
 from fbod.data.labels import class_names, cleaned, read_splits
 from fbod.data.leaks import refuse_leaks
 from fbod.data.readers.annotation import Findings
 from fbod.data.splitting import hold_out
 from fbod.errors import InputError
 from fbod.storage import digest
+from strategies.checks import check_keys, checked
 
 ROLES = ("train", "selection", "test")
+FrameStep = Annotated[int, Ge(1)]
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class Dataset:
     @property
     def graded(self) -> bool:
         """Whether the training labels tell easy boxes from hard ones."""
-        return any(clip.boxes["grade"].any() for clip in self.train)
+        return any(clip.objects["grade"].any() for clip in self.train)
 
     @property
     def stills(self) -> bool:
@@ -48,6 +52,7 @@ class Dataset:
 
         Unless `thin_all`, frames stay that are that far apart already, as those `select` picks.
         """
+        step = checked(FrameStep, step, "step")
         gaps = np.concatenate([np.diff(clip.frames) for clip in self.train + self.selection])
         lone = np.inf if thin_all or not len(gaps) else step * int(gaps.min())
         train, selection = (
@@ -71,7 +76,9 @@ def read_dataset(
     path: Path | str, classes: Collection[str] | None = None, **layout: Any
 ) -> Dataset:
     """Read and check the labels at `path`, keeping `classes`. `layout` takes `Layout`'s fields."""
-    root, findings = Path(path).resolve(), Findings()
+    root, findings = Path(path).expanduser().resolve(), Findings()
+    classes = checked(list[str] | None, classes, "classes")
+    check_keys(layout, [field.name for field in fields(Layout)])
     return dataset_of(read_splits(root, Layout(**layout), findings), root, classes, findings)
 
 
@@ -94,10 +101,6 @@ def dataset_of(
         train, test = hold_out(train, "test", root, findings.remarks)
     if not selection:
         train, selection = hold_out(train, "selection", root, findings.remarks)
-    findings.left_out["training boxes marked to be ignored"] += sum(
-        int(clip.boxes["ignored"].sum()) for clip in train
-    )
-    train = [replace(clip, boxes=clip.boxes[~clip.boxes["ignored"]]) for clip in train]
     for role, clips in (("training", train), ("selection", selection), ("test", test)):
         if all(clip.boxes["ignored"].all() for clip in clips):
             raise InputError(f"{root}: the {role} clips hold no box.")
@@ -109,24 +112,58 @@ def dataset_of(
 
 
 def read_test_clips(
-    path: Path | str, classes: Collection[str] | None, findings: Findings, **layout: Any
+    path: Path | str,
+    classes: Collection[str] | None,
+    studied: LabelledFrames,
+    findings: Findings,
+    **layout: Any,
 ) -> list[Clip]:
-    """Return the clips that `read_dataset` tests on, also where there is nothing to train on."""
+    """Return what a model may be tested on: the test split, or without one all new footage."""
     root = Path(path).resolve()
     splits = read_splits(root, Layout(**layout), findings)
     found = class_names(splits)
     names = set(found) & set(map(folded, classes or found))
-    if len(found) > 1 if classes is None else not names:
+    if len(found) > 1 if classes is None else found and not names:
         raise InputError(
             f"{root}: the labels name {', '.join(found)}, and the model was trained on "
             f"{', '.join(classes or ['one class'])}."
         )
     splits = cleaned(splits, names, findings.left_out)
-    if named := splits.get("test") or splits.get("val"):
-        return named
-    _, held = hold_out(splits.get("train", []), "test", root, findings.remarks)
-    findings.remarks.append("To test on all of it, put it in a folder called test.")
-    return held
+    clips = splits.get("test") or splits.get("val") or _unsplit(splits, studied, root, findings)
+    if not studied.spans:
+        findings.remarks.append(
+            "This model has no record of what it was trained on. If these clips were part of "
+            "that, the figures flatter it."
+        )
+    unseen = []
+    for clip in clips:
+        new = np.setdiff1d(clip.frames, list(studied.frames_of(clip.footage)))
+        known = len(clip.frames) - len(new)
+        findings.left_out["frames that the model was trained or selected on"] += known
+        if len(new):
+            unseen.append(clip.only(new.astype(clip.frames.dtype)))
+    if not unseen:
+        raise InputError(f"{root}: the model was trained or selected on all of its test frames.")
+    return unseen
+
+
+def _unsplit(
+    splits: dict[str, list[Clip]], studied: LabelledFrames, root: Path, findings: Findings
+) -> list[Clip]:
+    """Of footage that the model knows, or may know, take only what a search would test on."""
+    clips = splits.get("train", [])
+    new = [clip for clip in clips if studied.spans and not studied.frames_of(clip.footage)]
+    if len(new) == len(clips):
+        return clips
+    _, held = hold_out(clips, "test", root, [] if studied.spans else findings.remarks)
+    chosen = {clip.name: clip for clip in (*held, *new)}
+    if studied.spans:
+        findings.left_out["clips that the model was trained or selected on"] += len(clips) - len(
+            chosen
+        )
+    else:
+        findings.remarks.append("To test on all of it, put it in a folder called test.")
+    return [chosen[clip.name] for clip in clips if clip.name in chosen]
 
 
 def fingerprint(clips: Sequence[Clip]) -> str:
@@ -134,7 +171,7 @@ def fingerprint(clips: Sequence[Clip]) -> str:
     hashed = hashlib.sha256()
     for clip in clips:
         columns = [clip.boxes[key] for key in ("frame", "corners", "grade")]
-        marks = [clip.boxes[key] for key in ("class", "ignored") if clip.boxes[key].any()]
+        marks = [clip.boxes[key] for key in ("class", "ignored", "crowd") if clip.boxes[key].any()]
         for values in (clip.frames, *columns, *marks):
             hashed.update(values.tobytes())
     return digest(hashed.hexdigest(), [(c.name, content_key(c.footage.files)) for c in clips])

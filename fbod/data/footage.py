@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -35,7 +36,7 @@ class Video:
 
     @classmethod
     def open(cls, path: Path) -> "Video":
-        capture = open_capture(str(path.absolute()))
+        capture = open_capture(path.absolute())
         length = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
         if length < 1:  # a recorder that streams to disk never writes one
             length = sum(1 for _ in iter(capture.grab, False))
@@ -63,7 +64,7 @@ class Video:
 
     def read(self, frames: Iterable[int]) -> Iterator[np.ndarray]:
         """Yield the BGR images of rising frame numbers, in one pass over the file."""
-        capture = open_capture(str(self.path.absolute()))
+        capture = open_capture(self.path.absolute())
         grabbed, position = self._grab_all(capture), -1
         for frame in frames:
             while position < frame:
@@ -74,7 +75,7 @@ class Video:
             yield image
 
     def play(self) -> Frames:
-        capture = open_capture(str(self.path.absolute()))
+        capture = open_capture(self.path.absolute())
         for frame in self._grab_all(capture):
             yield frame, capture.retrieve()[1]
 
@@ -150,9 +151,18 @@ def is_still(footage: Footage) -> bool:
     return len(footage) == 1
 
 
-def open_capture(source: str) -> cv2.VideoCapture:
+def open_capture(source: Path | str, options: Sequence[int] = ()) -> cv2.VideoCapture:
     # Decoding runs beside other work, which beats threads within one decoder.
-    return cv2.VideoCapture(source, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+    return cv2.VideoCapture(_name(source), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1, *options])
+
+
+def open_writer(path: Path, rate: float, size: tuple[int, int]) -> cv2.VideoWriter:
+    return cv2.VideoWriter(_name(path), cv2.VideoWriter.fourcc(*"mp4v"), rate, size)
+
+
+def _name(path: Path | str) -> Any:
+    """As bytes: OpenCV crashes on the text of a name that is not UTF-8."""
+    return os.fsencode(path)
 
 
 def size_and_rate(capture: cv2.VideoCapture) -> tuple[tuple[int, int], float]:

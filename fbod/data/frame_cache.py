@@ -16,10 +16,11 @@ from fbod.data.clip import Clip
 from fbod.data.footage import is_still
 from fbod.data.letterbox import Letterbox
 from fbod.errors import InputError
-from fbod.storage import digest, published, remove_drafts
+from fbod.storage import digest, drafts, published, remove_drafts
 
 LAYOUT_VERSION = 2  # part of a file's name: raise it when the rows change
-WINDOW = np.arange(-2, 3)  # a window's frames, relative to the labelled one
+MAX_REACH = 2
+WINDOW = np.arange(-MAX_REACH, MAX_REACH + 1)  # a window's frames, relative to the labelled one
 
 
 def frames_needed(clip: Clip) -> np.ndarray:
@@ -44,7 +45,8 @@ def cached_frames(clips: Sequence[Clip], size: tuple[int, int]) -> tuple[Path, n
     path = cache_folder() / "frames" / f"{name}.rgb"
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
-        if not path.exists():
+        if not path.exists() or path.stat().st_size != starts[-1] * 3 * size[0] * size[1]:
+            path.unlink(missing_ok=True)
             remove_drafts(path.parent, path.name)
             _decode(clips, needed, starts, size, path)
     return path, starts
@@ -52,7 +54,8 @@ def cached_frames(clips: Sequence[Clip], size: tuple[int, int]) -> tuple[Path, n
 
 def cache_files() -> list[Path]:
     folder = cache_folder() / "frames"
-    return [*folder.glob("*.rgb"), *folder.glob(".*.rgb.*.part")]
+    name = "[0-9a-f]" * len(digest()) + ".rgb"
+    return [*folder.glob(name), *drafts(folder, name)]
 
 
 def clear_frame_cache() -> None:

@@ -18,6 +18,7 @@ from fbod.data.frame_cache import WINDOW, black_rows, cached_frames, frames_need
 from fbod.data.letterbox import SIZE_MULTIPLE, Letterbox
 from fbod.errors import InputError
 
+PADDING, IGNORED = -1, -2  # in place of a box's number
 GPU_WORKING_BYTES = 14 * 2**30  # left free for training; frames that need it are streamed
 UPLOAD_BYTES = 2**26
 CLUTTER_FRAMES, CLUTTER_GRID = 6, (24, 24)
@@ -26,14 +27,27 @@ CLUTTER_FRAMES, CLUTTER_GRID = 6, (24, 24)
 class Sight(NamedTuple):
     """The frames that a detector sees at once."""
 
-    reach: int  # neighbours on each side of the middle one: 2, or 0
+    reach: int  # neighbours on each side of the middle one: 0 to 2
     repeat_edges: bool  # beyond a clip's ends it sees the middle frame again, else black
+
+
+class IgnoredBoxes(NamedTuple):
+    labels: np.ndarray  # in source pixels
+    boxes: np.ndarray  # in input pixels
+    windows: np.ndarray  # rising
+
+    def of(self, windows: np.ndarray) -> "IgnoredBoxes":
+        """Return those of `windows`, which are numbered anew."""
+        first, end = (self.windows.searchsorted(windows, side) for side in ("left", "right"))
+        own = np.repeat(np.arange(len(windows)), end - first)
+        kept = first[own] + np.arange(len(own)) - own.searchsorted(own)
+        return IgnoredBoxes(self.labels[kept], self.boxes[kept], own)
 
 
 class FrameSet:
     """A window is a labelled frame with two neighbours on each side.
 
-    Windows and boxes are numbered through all clips.
+    Windows and boxes are numbered through all clips. Ignored boxes are kept apart, unnumbered.
     """
 
     def __init__(self, clips: Sequence[Clip], size: tuple[int, int], classes: int = 1) -> None:
@@ -57,7 +71,13 @@ class FrameSet:
         boxes = np.concatenate([fit.to_input(clip.boxes["corners"]) for fit, clip in pairs])
         labels = np.concatenate([clip.boxes for clip in clips])
         counts = np.concatenate([_boxes_per_frame(clip) for clip in clips])
-        self._hold(labels, boxes, np.arange(len(boxes)), counts)
+        windows, ignored = np.repeat(np.arange(len(self)), counts), labels["ignored"]
+        self.ignored = IgnoredBoxes(labels[ignored], boxes[ignored], windows[ignored])
+        objects = np.bincount(windows[~ignored], minlength=len(self))
+        self._hold(labels[~ignored], boxes[~ignored], np.arange(objects.sum()), objects)
+        # A GPU step's shapes. Parts keep them, so that all share the same graphs.
+        self.most_boxes, self.has_ignored = int(counts.max(initial=1)), bool(ignored.any())
+        self.longest_side = float((self.boxes[:, 2:] - self.boxes[:, :2]).max(initial=1))
 
     def __len__(self) -> int:
         return len(self.window_frames)
@@ -71,6 +91,7 @@ class FrameSet:
         kept = np.isin(self.box_windows, windows) & labelled
         counts = self.box_counts[windows] * labelled
         part._hold(self.labels[kept], self.boxes[kept], self.box_numbers[kept], counts)
+        part.ignored = self.ignored.of(windows if labelled else windows[:0])
         return part
 
     def _hold(
@@ -81,14 +102,18 @@ class FrameSet:
         self.grades = torch.as_tensor(labels["grade"].astype(int))
         self.box_counts, self.first_boxes = counts, counts.cumsum() - counts
         self.box_windows = np.repeat(np.arange(len(self)), counts)
-        self.most_boxes = int(counts.max(initial=1))
-        self.longest_side = float((boxes[:, 2:] - boxes[:, :2]).max(initial=1))
 
-    def box_ids(self, windows: np.ndarray) -> np.ndarray:
-        """Return the (windows, slots) boxes of `windows`, padded with -1."""
-        counts = self.box_counts[windows, None]
-        slots = np.arange(max(1, counts.max()))
-        return np.where(slots < counts, self.first_boxes[windows, None] + slots, -1)
+    def slots(self, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the (windows, slots) numbers and corners: boxes, ignored ones, then padding."""
+        counts, ignored = self.box_counts[windows, None], self.ignored.of(windows)
+        ends = counts + np.bincount(ignored.windows, minlength=len(windows))[:, None]
+        slots = np.arange(max(1, ends.max()))
+        others = np.where(slots < ends, IGNORED, PADDING)
+        box_ids = np.where(slots < counts, self.first_boxes[windows, None] + slots, others)
+        corners = np.zeros((*box_ids.shape, 4), np.float32)
+        corners[box_ids >= 0] = self.boxes[box_ids[box_ids >= 0]]
+        corners[box_ids == IGNORED] = ignored.boxes
+        return box_ids, corners
 
     def rows(self, windows: np.ndarray, sight: Sight) -> np.ndarray:
         """Return the (windows, frames) rows of `pixels`."""

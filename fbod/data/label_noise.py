@@ -24,7 +24,8 @@ class LabelNoise:
         if not (self.jitter or self.drop or self.add):
             return clip
         rng = np.random.default_rng(derive_seed(self.seed, "label noise", clip.name))
-        boxes, count, frame_size = clip.boxes.copy(), len(clip.boxes), np.array(clip.footage.size)
+        boxes, frame_size = clip.objects, np.array(clip.footage.size)
+        count = len(boxes)
         low, sides = boxes["corners"][:, :2], boxes["corners"][:, 2:] - boxes["corners"][:, :2]
 
         false = boxes.copy()
@@ -38,5 +39,5 @@ class LabelNoise:
         jittered, dropped, added = rng.random((3, count)) < [[self.jitter], [self.drop], [self.add]]
         boxes["corners"][jittered] = moved[jittered]
 
-        boxes = np.concatenate([boxes[~dropped], false[added]])
+        boxes = np.concatenate([boxes[~dropped], false[added], clip.boxes[clip.boxes["ignored"]]])
         return replace(clip, boxes=boxes[boxes["frame"].argsort(kind="stable")])

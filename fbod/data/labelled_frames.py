@@ -42,7 +42,7 @@ class LabelledFrames:
         return cls.of((clip.footage, clip.frames) for clip in clips)
 
     def __or__(self, other: "LabelledFrames") -> "LabelledFrames":
-        keys = self.spans.keys() | other.spans.keys()
+        keys = self.spans | other.spans
         return LabelledFrames({k: self.spans.get(k, []) + other.spans.get(k, []) for k in keys})
 
     def frames_of(self, footage: Footage) -> set[int]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 
 from fbod.data.files import Files, folded
 from fbod.data.footage import IMAGE_SUFFIXES, VIDEO_SUFFIXES
@@ -14,7 +13,6 @@ from fbod.data.runs import Run, runs_among
 from fbod.errors import InputError
 
 Reel = Path | Run  # a video, or images in its place
-Found = TypeVar("Found", bound=Reel)
 KNOWN_ENDINGS = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {".json", ".txt", ".xml"}
 PLAIN_FOLDERS = {"img", "img1", "images", "frames", "default"}  # their parent names the clip
 
@@ -92,7 +90,9 @@ class Library:
     def _runs_named(self) -> dict[str, list[Run]]:
         return _by_name(self.runs)
 
-    def _likeliest(self, candidates: Sequence[Found], labels: Annotation) -> Found | None:
+    def _likeliest[Found: Reel](
+        self, candidates: Sequence[Found], labels: Annotation
+    ) -> Found | None:
         """Prefer what agrees with the stated path, then what lies as the label file does."""
         if len(candidates) < 2:
             return next(iter(candidates), None)
@@ -133,7 +133,7 @@ def _by_ancestor(reels: Sequence[Reel]) -> dict[Path, list[Reel]]:
     return under
 
 
-def _by_name(reels: Sequence[Found]) -> dict[str, list[Found]]:
+def _by_name[Found: Reel](reels: Sequence[Found]) -> dict[str, list[Found]]:
     named = defaultdict(list)
     for reel in reels:
         named[folded(name_of(reel))].append(reel)

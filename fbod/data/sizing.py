@@ -14,7 +14,7 @@ VANISHING_PIXELS = 2  # a box whose longer side is below this shows nothing to l
 def box_sides(clips: Sequence[Clip], size: tuple[int, int] | None = None) -> np.ndarray:
     """Return each box's longer side: in source pixels, or fitted into `size`."""
     corners = [
-        Letterbox(clip.footage.size, size or clip.footage.size).to_input(clip.boxes["corners"])
+        Letterbox(clip.footage.size, size or clip.footage.size).to_input(clip.objects["corners"])
         for clip in clips
     ]
     joined = np.concatenate([np.empty((0, 4)), *corners])

@@ -5,15 +5,23 @@ from pathlib import Path
 from typing import Annotated
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
-import cv2
 import numpy as np
 from annotated_types import Ge, Interval, MultipleOf
 from filelock import FileLock
 
 from fbod.data.cache import cache_folder
+from fbod.data.footage import open_writer
 from fbod.data.scenes import Scene
 from fbod.seeds import derive_seed
-from fbod.storage import digest, published, remove_drafts
+from fbod.storage import (
+    digest,
+    draft_folder,
+    is_whole,
+    published,
+    read_json,
+    remove_drafts,
+    write_json,
+)
 from strategies import Share
 
 GENERATOR_VERSION = 1  # part of the folder's name: raise it when the footage changes
@@ -37,7 +45,7 @@ class Synthetic:
     infrared: bool = False
 
     def folder(self) -> Path:
-        """Return where the footage lies in the cache, writing it if it is new."""
+        """Return where the footage lies in the cache, writing what is new or damaged."""
         path = cache_folder() / "synthetic" / digest(GENERATOR_VERSION, asdict(self))
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
@@ -45,7 +53,26 @@ class Synthetic:
                 remove_drafts(path.parent, path.name)
                 with published(path) as draft:
                     self.write(draft)
+            self._mend(path)
         return path
+
+    def _mend(self, path: Path) -> None:
+        record = path.with_suffix(".json")
+        if not is_whole(record):
+            files = [file for file in path.glob("*/*/*") if file.is_file()]
+            sizes = {str(file.relative_to(path)): file.stat().st_size for file in files}
+            write_json(record, {"sizes": sizes}, durable=False)
+        if damaged := [
+            name
+            for name, size in read_json(record)["sizes"].items()
+            if not (path / name).is_file() or (path / name).stat().st_size != size
+        ]:
+            with draft_folder(path) as fresh:
+                self.write(fresh)
+                for name in damaged:
+                    (path / name).parent.mkdir(parents=True, exist_ok=True)
+                    (fresh / name).replace(path / name)
+            record.unlink()
 
     def write(self, root: Path) -> None:
         counts = {"train": self.train_clips, "val": self.val_clips, "test": self.test_clips}
@@ -60,7 +87,7 @@ class Synthetic:
         birds = int(rng.integers((self.birds + 2) // 3, self.birds + 1))
         scene = Scene(self.size, birds, rng, self.pan, self.infrared)
         path = root / "videos" / split / f"{name}.mp4"
-        video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 25, self.size)
+        video = open_writer(path, 25, self.size)
         for frame in range(self.frames):
             image, boxes = scene.render(frame)
             video.write(image)

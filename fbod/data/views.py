@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fbod.data.frameset import FrameSet, Sight
+from fbod.data.frameset import PADDING, FrameSet, Sight
 
 BACKGROUND_SHARE = 0.4  # of training crops; the others each show a box
 
@@ -19,7 +19,7 @@ class Views:
     origins: np.ndarray  # (n, 1 or frames, 2) x and y of the top left corner
     flips: np.ndarray  # (n, 2) whether x and y are mirrored
     pictures: np.ndarray  # (n, 4) corners of the footage between the grey bars, in the view
-    box_ids: np.ndarray  # (n, M), padded with -1
+    box_ids: np.ndarray  # (n, M): a box's number, IGNORED or PADDING
     boxes: np.ndarray  # (n, M, 4) corners in the view
     effects: np.ndarray  # (n, any) what an augmentation drew
     swaps: np.ndarray | None = None  # (n,) whether x and y then change places
@@ -34,14 +34,14 @@ class Views:
         shift = np.tile(origins, 2)
         boxes = self.boxes - shift[:, None]
         seen = ((boxes[..., 2:] > 0) & (boxes[..., :2] < (width, height))).all(-1)
-        seen &= self.box_ids >= 0
+        seen &= self.box_ids != PADDING
         slots = np.argsort(~seen, axis=1, kind="stable")[:, : max(1, seen.sum(1).max())]
         return replace(
             self,
             size=(width, height),
             origins=origins[:, None],
             pictures=self.pictures - shift,
-            box_ids=np.take_along_axis(np.where(seen, self.box_ids, -1), slots, 1),
+            box_ids=np.take_along_axis(np.where(seen, self.box_ids, PADDING), slots, 1),
             boxes=np.take_along_axis(boxes, slots[..., None], 1),
         )
 
@@ -66,9 +66,7 @@ class Views:
 
 
 def whole_frames(frames: FrameSet, windows: np.ndarray, sight: Sight) -> Views:
-    box_ids = frames.box_ids(windows)
-    boxes = np.zeros((*box_ids.shape, 4), np.float32)
-    boxes[box_ids >= 0] = frames.boxes[box_ids[box_ids >= 0]]
+    box_ids, boxes = frames.slots(windows)
     return Views(
         frames.size,
         frames.rows(windows, sight),

@@ -21,15 +21,17 @@ def evaluate(
 
 
 def truth_of(frames: FrameSet, windows: np.ndarray) -> Truth:
-    searched = np.isin(frames.box_windows, windows)
-    labels = frames.labels[searched]
+    box_windows = np.concatenate([frames.box_windows, frames.ignored.windows])
+    searched = np.isin(box_windows, windows)
+    labels = np.concatenate([frames.labels, frames.ignored.labels])[searched]
     return Truth(
-        frames.window_clips,
-        frames.window_frames,
-        frames.box_windows[searched],
-        labels["corners"],
-        labels["grade"],
-        labels["class"],
-        labels["ignored"],
-        frames.classes,
+        window_clips=frames.window_clips,
+        window_frames=frames.window_frames,
+        box_windows=box_windows[searched],
+        corners=labels["corners"],
+        grades=labels["grade"],
+        classes=labels["class"],
+        ignored=labels["ignored"],
+        crowd=labels["crowd"],
+        class_count=frames.classes,
     )

@@ -16,11 +16,16 @@ PAIR = np.dtype([("detection", "i8"), ("box", "i8"), ("iou", "f8")])
 
 
 def overlapping_pairs(
-    found: np.ndarray, groups: np.ndarray, box_groups: np.ndarray, boxes: np.ndarray
+    found: np.ndarray,
+    groups: np.ndarray,
+    box_groups: np.ndarray,
+    boxes: np.ndarray,
+    crowd: np.ndarray,
 ) -> np.ndarray:
     """Return the PAIR records of one group (a window and class) that overlap enough for some rule.
 
-    They come by detection, then by falling IoU. `box_groups` must be sorted.
+    They come by detection, then by falling IoU. `box_groups` must be sorted. With a crowd, the
+    share of the detection that lies in it stands for the IoU.
     """
     first = box_groups.searchsorted(groups)
     counts = box_groups.searchsorted(groups, side="right") - first
@@ -30,40 +35,45 @@ def overlapping_pairs(
         pairs = np.empty(counts[detections].sum(), PAIR)
         detection = pairs["detection"] = detections.repeat(counts[detections])
         box = pairs["box"] = first[detection] + rank_in_runs(detection)
-        corners = (
-            torch.from_numpy(c.astype(float)) for c in (found["corners"][detection], boxes[box])
-        )
-        pairs["iou"] = iou(*corners).numpy()
+        own, other = found["corners"][detection].astype(float), boxes[box].astype(float)
+        within = other.clip(np.tile(own[:, :2], 2), np.tile(own[:, 2:], 2))
+        other = np.where(crowd[box, None], within, other)
+        pairs["iou"] = iou(torch.from_numpy(own), torch.from_numpy(other)).numpy()
         parts.append(pairs[pairs["iou"] > LOOSE_IOU])
     pairs = np.concatenate(parts)
     return pairs[np.lexsort((-pairs["iou"], pairs["detection"]))]
 
 
-def on_ignored(pairs: np.ndarray, detections: int, ignored: np.ndarray) -> np.ndarray:
-    """Mark the detections whose best box is one to ignore: under VOC's rule they do not count."""
-    best = pairs[(rank_in_runs(pairs["detection"]) == 0) & (pairs["iou"] > VOC_IOU)]
-    return np.isin(np.arange(detections), best["detection"][ignored[best["box"]]])
+def match_voc(
+    pairs: np.ndarray, detections: int, threshold: float, ignored: np.ndarray, crowd: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the box that each detection finds, or -1, and whether the detection does not count.
 
-
-def match_voc(pairs: np.ndarray, detections: int, threshold: float) -> np.ndarray:
-    """Return the box that each detection finds, or -1. It tries only the one it overlaps most.
-
-    Detections are numbered by group, then by falling score.
+    It tries only the box that it overlaps most. It does not count if that is an ignored one, or if
+    it finds none and lies mostly in a crowd. Detections come by group, then by falling score.
     """
-    best = pairs[(rank_in_runs(pairs["detection"]) == 0) & (pairs["iou"] > threshold)]
-    winners = best[np.unique(best["box"], return_index=True)[1]]
-    boxes = np.full(detections, -1)
+    single = pairs[~crowd[pairs["box"]]]
+    best = single[(rank_in_runs(single["detection"]) == 0) & (single["iou"] > threshold)]
+    on_objects = best[~ignored[best["box"]]]
+    winners = on_objects[np.unique(on_objects["box"], return_index=True)[1]]
+    boxes, uncounted = np.full(detections, -1), np.zeros(detections, bool)
     boxes[winners["detection"]] = winners["box"]
-    return boxes
+    uncounted[best["detection"][ignored[best["box"]]]] = True
+    uncounted[pairs["detection"][crowd[pairs["box"]] & (pairs["iou"] >= VOC_IOU)]] = True
+    return boxes, uncounted & (boxes < 0)
 
 
-def match_coco(pairs: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Return (detections, 10): at each of COCO's thresholds, whether it finds a box still free."""
+def match_coco(
+    pairs: np.ndarray, groups: np.ndarray, ignored: np.ndarray, crowd: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return two (detections, 10): at each of COCO's thresholds, whether it finds an object that
+    is still free, and whether it finds only a box to ignore."""
     pairs = pairs[pairs["iou"] >= COCO_IOUS[0]]
-    # Of equal overlaps, pycocotools takes the last box.
-    pairs = pairs[np.lexsort((-pairs["box"], -pairs["iou"], pairs["detection"]))]
-    hits = np.zeros((len(groups), len(COCO_IOUS)), bool)
-    taken = np.zeros((pairs["box"].max(initial=0) + 1, len(COCO_IOUS)), bool)
+    # Objects come before ignored boxes. Of equal overlaps, pycocotools takes the last box.
+    order = -pairs["box"], -pairs["iou"], ignored[pairs["box"]], pairs["detection"]
+    pairs = pairs[np.lexsort(order)]
+    hits, uncounted = np.zeros((2, len(groups), len(COCO_IOUS)), bool)
+    taken = np.zeros((len(ignored), len(COCO_IOUS)), bool)
     # A group's pairs must be tried in order, but all groups can take their turns together.
     turns = rank_in_runs(groups[pairs["detection"]])
     by_turn = pairs[turns.argsort(kind="stable")]
@@ -71,8 +81,9 @@ def match_coco(pairs: np.ndarray, groups: np.ndarray) -> np.ndarray:
         detection, box = turn["detection"], turn["box"]
         matched = (turn["iou"][:, None] >= COCO_IOUS) & ~hits[detection] & ~taken[box]
         hits[detection] |= matched
-        taken[box] |= matched
-    return hits
+        uncounted[detection] |= matched & ignored[box, None]
+        taken[box] |= matched & ~crowd[box, None]
+    return hits & ~uncounted, uncounted
 
 
 def rank_in_runs(sorted_values: np.ndarray) -> np.ndarray:

@@ -27,8 +27,10 @@ MATCH = np.dtype(
         ("true_voc", "?"),  # at IoU above 0.5
         ("found_grade", "i1"),  # of the box that it finds at IoU above 0.2, or -1
         ("true_coco", "i2"),  # a bit for each of COCO's thresholds; -1 past its limit
+        ("uncounted", "i2"),  # a bit for each rule under which it lies on an ignored box
     ]
 )
+VOC_BIT, LOOSE_BIT = 10, 11  # after COCO's ten
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,12 @@ class Truth:
 
     window_clips: np.ndarray  # for every window number
     window_frames: np.ndarray
-    box_windows: np.ndarray  # sorted
+    box_windows: np.ndarray
     corners: np.ndarray
     grades: np.ndarray
     classes: np.ndarray
     ignored: np.ndarray
+    crowd: np.ndarray
     class_count: int = 1
 
 
@@ -59,28 +62,30 @@ class Matches:
     def of(cls, found: np.ndarray, truth: Truth) -> "Matches":
         box_groups = truth.box_windows * truth.class_count + truth.classes
         boxes = box_groups.argsort(kind="stable")
-
-        def pair_up(found: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            groups = found["window"].astype(int) * truth.class_count + found["class"]
-            corners = truth.corners[boxes]
-            return matching.overlapping_pairs(found, groups, box_groups[boxes], corners), groups
-
+        ignored, crowd = truth.ignored[boxes], truth.crowd[boxes]
         found = found[np.lexsort((-found["score"], found["class"], found["window"]))]
-        if (ignored := truth.ignored[boxes]).any():
-            found = found[~matching.on_ignored(pair_up(found, boxes)[0], len(found), ignored)]
-            boxes = boxes[~ignored]
-        pairs, groups = pair_up(found, boxes)
+        groups = found["window"].astype(int) * truth.class_count + found["class"]
+        pairs = matching.overlapping_pairs(
+            found, groups, box_groups[boxes], truth.corners[boxes], crowd
+        )
+        (strict, off_strict), (loose, off_loose) = (
+            matching.match_voc(pairs, len(found), threshold, ignored, crowd)
+            for threshold in (matching.VOC_IOU, matching.LOOSE_IOU)
+        )
+        hits, off_coco = matching.match_coco(pairs, groups, ignored, crowd)
+
         records = np.empty(len(found), MATCH)
         records["clip"] = truth.window_clips[found["window"]]
         records["frame"] = truth.window_frames[found["window"]]
         for name in ("corners", "score", "class"):
             records[name] = found[name]
-        records["true_voc"] = matching.match_voc(pairs, len(found), matching.VOC_IOU) >= 0
-        loose = matching.match_voc(pairs, len(found), matching.LOOSE_IOU)
+        records["true_voc"] = strict >= 0
         records["found_grade"] = np.concatenate([truth.grades[boxes], [-1]])[loose]
-        bits = matching.match_coco(pairs, groups) @ (1 << np.arange(10))
-        counted = matching.rank_in_runs(groups) < matching.COCO_DETECTIONS
-        records["true_coco"] = np.where(counted, bits, -1)
+        within_limit = matching.rank_in_runs(groups) < matching.COCO_DETECTIONS
+        records["true_coco"] = np.where(within_limit, _as_bits(hits), -1)
+        records["uncounted"] = _as_bits(np.column_stack([off_coco, off_strict, off_loose]))
+
+        boxes = boxes[~ignored]
         counts = np.zeros((truth.window_clips.max() + 1, truth.class_count, 4), int)
         clips = truth.window_clips[truth.box_windows]
         np.add.at(counts, (clips[boxes], truth.classes[boxes], truth.grades[boxes]), 1)
@@ -89,8 +94,19 @@ class Matches:
     def of_class(self, number: int) -> "Matches":
         return Matches(self.records[self.records["class"] == number], self.boxes[:, [number]])
 
+    def above(self, cut: float, bit: int = LOOSE_BIT) -> np.ndarray:
+        """Return the records that score above `cut`, and count under that bit's rule."""
+        records = self.records[: np.count_nonzero(self.records["score"] > cut)]
+        uncounted = records["uncounted"] & (1 << bit) > 0
+        return records[~uncounted] if uncounted.any() else records
+
     def metrics(self, protocol: Protocol = "standard") -> dict[str, float]:
         return {name: self.metric(name, protocol).item() for name in METRICS}
+
+    def defined_metrics(self, protocol: Protocol) -> dict[str, float]:
+        """Without any box to find, all but FDR are NaN."""
+        undefined = [] if self.boxes.any() else [name for name in METRICS if name != "fdr"]
+        return self.metrics(protocol) | dict.fromkeys(undefined, math.nan)
 
     def metric(
         self, name: str, protocol: Protocol, repeats: np.ndarray | None = None
@@ -100,21 +116,19 @@ class Matches:
             return self.fdr_and_recall(CONFIDENT, repeats)[:, int(name == "recall")]
         if self.boxes.shape[1] > 1:
             return self._mean_over_classes(lambda one: one.metric(name, protocol, repeats), repeats)
-        records = self._above(CONFIDENT if protocol == "authors" else 0)
         if name == "ap50" and protocol == "standard":
-            return self._precision_at(VOC_RECALLS, records, records["true_voc"], repeats).mean(1)
-        records = records[records["true_coco"] >= 0]
-        curves = [
-            self._precision_at(
-                COCO_RECALLS, records, records["true_coco"] & (1 << bit) > 0, repeats
-            )
-            for bit in {"ap50": [0], "ap75": [5], "ap": range(10)}[name]
-        ]
+            return self._voc_precision_at(VOC_RECALLS, repeats).mean(1)
+        curves = []
+        for bit in {"ap50": [0], "ap75": [5], "ap": range(10)}[name]:
+            records = self.above(CONFIDENT if protocol == "authors" else 0, bit)
+            records = records[records["true_coco"] >= 0]
+            hits = records["true_coco"] & (1 << bit) > 0
+            curves.append(self._precision_at(COCO_RECALLS, records, hits, repeats))
         return np.mean(curves, axis=(0, 2))
 
     def fdr_and_recall(self, cut: float, repeats: np.ndarray | None = None) -> np.ndarray:
         """Return (rows of `repeats`, 2), both at IoU above 0.2 over scores above `cut`."""
-        records = self._above(cut)
+        records = self.above(cut)
         found = records["found_grade"] >= 0
         counts, boxes = self._count(records, found.astype(int), 2, repeats)
         false, true = counts.T
@@ -128,7 +142,8 @@ class Matches:
 
     def best_cut(self) -> float:
         """Return the cut with the highest F1 at IoU above 0.2: halfway to the next score down."""
-        scores, true = self.records["score"], (self.records["found_grade"] >= 0).cumsum()
+        records = self.above(0)
+        scores, true = records["score"], (records["found_grade"] >= 0).cumsum()
         if not true.any():
             return CONFIDENT
         lower = np.concatenate([scores[1:], scores[-1:] * 0.99])
@@ -136,19 +151,19 @@ class Matches:
         return float(scores[f1.argmax()] + lower[f1.argmax()]) / 2
 
     def recall_by_grade(self, cut: float = CONFIDENT) -> dict[int, float]:
-        found, totals = self._above(cut)["found_grade"], self.boxes.sum((0, 1))
+        found, totals = self.above(cut)["found_grade"], self.boxes.sum((0, 1))
         return {grade: float((found == grade).sum() / n) for grade, n in enumerate(totals) if n}
 
     def precision_at(self, recalls: np.ndarray) -> np.ndarray:
         """The precision-recall curve under VOC's rule."""
         if self.boxes.shape[1] > 1:
             return self._mean_over_classes(lambda one: one.precision_at(recalls), None)
-        return self._precision_at(recalls, self.records, self.records["true_voc"], None)[0]
+        return self._voc_precision_at(recalls, None)[0]
 
     def table(self) -> pa.Table:
         """Only confident detections keep their frame and corners: the rest are nearly all noise."""
         records = self.records.copy()
-        doubtful = records[len(self._above(CONFIDENT)) :]
+        doubtful = records[np.count_nonzero(records["score"] > CONFIDENT) :]
         doubtful["frame"], doubtful["corners"] = -1, np.nan
         columns = {name: records[name] for name in MATCH.names or () if name != "corners"}
         columns |= dict(zip(("x1", "y1", "x2", "y2"), records["corners"].T, strict=True))
@@ -161,7 +176,7 @@ class Matches:
         for name in set(MATCH.names or ()) & {
             "corners",
             *table.column_names,
-        }:  # format 1 has no classes
+        }:  # older formats have fewer
             keys = ("x1", "y1", "x2", "y2") if name == "corners" else (name,)
             records[name] = np.column_stack([table[key] for key in keys]).reshape(
                 records[name].shape
@@ -177,8 +192,9 @@ class Matches:
         figures = np.array([figure(self.of_class(number)) for number in range(len(present))])
         return (figures * present).sum(0) / present.sum(0).clip(min=1)
 
-    def _above(self, cut: float) -> np.ndarray:
-        return self.records[: np.count_nonzero(self.records["score"] > cut)]
+    def _voc_precision_at(self, recalls: np.ndarray, repeats: np.ndarray | None) -> np.ndarray:
+        records = self.above(0, VOC_BIT)
+        return self._precision_at(recalls, records, records["true_voc"], repeats)
 
     def _count(
         self, records: np.ndarray, bins: np.ndarray, width: int, repeats: np.ndarray | None
@@ -207,3 +223,7 @@ class Matches:
         best = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
         reached = [row.searchsorted(recalls) for row in true / boxes.clip(min=1)[:, None]]
         return np.take_along_axis(best, np.array(reached), axis=1)
+
+
+def _as_bits(marks: np.ndarray) -> np.ndarray:
+    return marks @ (1 << np.arange(marks.shape[1]))

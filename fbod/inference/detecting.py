@@ -12,7 +12,8 @@ from torch import Tensor
 from fbod.data.letterbox import Letterbox
 from fbod.data.readers.annotation import Findings
 from fbod.evaluation.detection import to_detections
-from fbod.inference.sources import Source, Stream
+from fbod.inference.live import Stream
+from fbod.inference.sources import Source
 from fbod.inference.stream import Moment, all_moments, in_batches
 from fbod.inference.tiles import Tiling
 from fbod.runner import Runner, collect

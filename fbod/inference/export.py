@@ -14,13 +14,15 @@ from torchvision.ops import nms
 from fbod.data.letterbox import GREY, Letterbox
 from fbod.data.scenes import Scene
 from fbod.errors import InputError
-from fbod.evaluation.detection import MAX_DETECTIONS, MIN_SCORE
+from fbod.evaluation.detection import MAX_DETECTIONS, MIN_SCORE, survivors
 from fbod.models import Detector
-from fbod.storage import FORMAT_VERSION, published
+from fbod.outputs import output, refuse_foreign
+from fbod.storage import FORMAT_VERSION
 from fbod.trained import TrainedModel
 
 OUTPUTS = ["detections", "scores", "boxes"]
 SCORE_TOLERANCE, PIXEL_TOLERANCE = 1e-3, 0.1
+TIED_SHARE = 0.1  # of the detections: rounding may settle a tie between neighbours the other way
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -50,12 +52,14 @@ def export_onnx(model: TrainedModel, path: Path) -> tuple[float, float]:
 
     if path.suffix.lower() != ".onnx":
         raise InputError(f"{path}: the name must end in .onnx.")
+    refuse_foreign(path)
     onnxruntime.disable_telemetry_events()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    deployed = Deployed(model.runner(torch.device("cpu")).detector, model.size).eval()
+    runner = model.runner(torch.device("cpu"))
+    deployed = Deployed(runner.detector, model.size).eval()
     traced_on, checked_on = (_made_up_window(model, seed) for seed in range(2))
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-        expected = [output.numpy() for output in deployed(checked_on)]
+        expected = [each.numpy() for each in deployed(checked_on)]
         try:
             program = torch.onnx.export(
                 deployed, (traced_on,), input_names=["window"], output_names=OUTPUTS, verbose=False
@@ -67,18 +71,31 @@ def export_onnx(model: TrainedModel, path: Path) -> tuple[float, float]:
     program.model.metadata_props.update(_metadata(model))
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
-    with published(path) as draft:
-        draft.write_bytes(program.model_proto.SerializeToString())
-        session = onnxruntime.InferenceSession(draft, providers=["CPUExecutionProvider"])
-        _, scores, boxes = session.run(OUTPUTS, {"window": checked_on.numpy()})
-        seen = np.abs(expected[2]) < 2 * max(model.size)  # an idle anchor's box may be anything
-        errors = np.abs(scores - expected[1]).max(), np.abs(boxes - expected[2])[seen].max()
-        if not (errors[0] < SCORE_TOLERANCE and errors[1] < PIXEL_TOLERANCE):
-            raise InputError(
-                f"{path}: not written. In onnxruntime the scores are off by {errors[0]:.2g} "
-                f"and the corners by {errors[1]:.2g} pixels."
-            )
+    content = program.model_proto.SerializeToString()
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    detections, scores, boxes = session.run(OUTPUTS, {"window": checked_on.numpy()})
+    seen = np.abs(expected[2]) < 2 * max(model.size)  # an idle anchor's box may be anything
+    errors = np.abs(scores - expected[1]).max(), np.abs(boxes - expected[2])[seen].max()
+    if not (errors[0] < SCORE_TOLERANCE and errors[1] < PIXEL_TOLERANCE):
+        raise InputError(
+            f"{path}: not written. In onnxruntime the scores are off by {errors[0]:.2g} "
+            f"and the corners by {errors[1]:.2g} pixels."
+        )
+    candidates = runner.candidates(checked_on)
+    detected = candidates[survivors(candidates, runner.detector.nms_iou)][:, :6].numpy()
+    if max(_unmatched(detections, detected), _unmatched(detected, detections)) > TIED_SHARE:
+        raise InputError(f"{path}: not written. In onnxruntime its detections are not detect's.")
+    with output(path) as draft:
+        draft.write_bytes(content)
     return float(errors[0]), float(errors[1])
+
+
+def _unmatched(detections: np.ndarray, others: np.ndarray) -> float:
+    """Return the share of (any, 6) `detections`, clear of the score cut, that `others` lack."""
+    clear = detections[detections[:, 4] > MIN_SCORE + SCORE_TOLERANCE]
+    limits = [PIXEL_TOLERANCE] * 4 + [SCORE_TOLERANCE, 0]
+    matched = (np.abs(clear[:, None] - others) <= limits).all(-1).any(-1)
+    return float((~matched).sum() / max(1, len(clear)))
 
 
 def _made_up_window(model: TrainedModel, seed: int) -> Tensor:

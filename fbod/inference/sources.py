@@ -1,55 +1,20 @@
 """What a detector can be run on: a video, an image, a folder of either, or a live stream."""
 
 import re
-from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
-
-import cv2
 
 from fbod.data.files import Files
 from fbod.data.footage import (
     IMAGE_SUFFIXES,
     VIDEO_SUFFIXES,
     Footage,
-    Frames,
     Images,
     Video,
-    open_capture,
-    size_and_rate,
 )
 from fbod.data.readers.annotation import Findings
 from fbod.data.runs import runs_among
-from fbod.errors import InputError, without_credentials
-
-
-@dataclass(frozen=True)
-class Stream:
-    """A camera or an address. It plays once, until it ends or the user stops it."""
-
-    path: str  # without any password
-    size: tuple[int, int]
-    rate: float
-    capture: cv2.VideoCapture
-
-    @classmethod
-    def open(cls, address: str) -> "Stream":
-        camera = re.fullmatch(r"(?:/dev/video)?(\d+)", address)
-        capture = cv2.VideoCapture(int(camera[1])) if camera else open_capture(address)
-        if not capture.isOpened():
-            raise InputError(f"{without_credentials(address)}: no video stream answers there.")
-        return cls(without_credentials(address), *size_and_rate(capture), capture)
-
-    def file_of(self, frame: int) -> str:
-        return self.path
-
-    def play(self) -> Frames:
-        for frame in count():
-            found, image = self.capture.read()
-            if not found:
-                return
-            yield frame, image
-
+from fbod.errors import InputError
+from fbod.inference.live import Stream
 
 Source = Footage | Stream
 

@@ -14,7 +14,8 @@ from fbod.data.frameset import Sight
 from fbod.data.letterbox import Letterbox
 from fbod.data.readers.annotation import Findings
 from fbod.errors import InputError
-from fbod.inference.sources import Source, Stream
+from fbod.inference.live import Stream
+from fbod.inference.sources import Source
 
 
 @dataclass(frozen=True)

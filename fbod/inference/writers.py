@@ -10,7 +10,7 @@ from pathlib import Path
 
 import cv2
 
-from fbod.data.footage import Images
+from fbod.data.footage import Images, open_writer
 from fbod.data.readers.coco import OUR_MARK
 from fbod.errors import InputError
 from fbod.inference.detecting import Detections
@@ -97,8 +97,8 @@ def annotated_video(path: Path) -> Iterator[Take]:
 
         def take(found: Detections) -> None:
             if not writers:
-                codec, size = cv2.VideoWriter.fourcc(*"mp4v"), found.source.size
-                writers.append((cv2.VideoWriter(str(named), codec, found.source.rate, size), size))
+                size = found.source.size
+                writers.append((open_writer(named, found.source.rate, size), size))
                 if not writers[0][0].isOpened():
                     raise InputError(f"{path}: cannot be written as a video. Use .mp4 or .avi.")
             image = found.image.copy()

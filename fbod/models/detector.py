@@ -31,13 +31,14 @@ class Targets(NamedTuple):
     valid: Tensor  # (B, M), false in the slots that pad an image to M boxes
     longest_side: int  # no box is wider or higher than this
     classes: Tensor | None = None  # (B, M)
+    ignored: Tensor | None = None  # (B, M), true in the slots, not valid, of boxes to ignore
 
 
 class Detector(nn.Module, ABC):
     recipe: Recipe  # how it trains where the user sets nothing
     repeat_edges: bool  # beyond a clip's ends it sees the middle frame again, else black
     max_candidates: int  # cells per image that go on to non-maximum suppression
-    reach = 2  # neighbouring frames that it sees on each side: 2, or 0
+    reach = 2  # neighbouring frames that it sees on each side: 0 to 2
     nms_iou = 0.3
     many_classes = False  # whether `fit_heads` can give it more than one
     max_gradient_norm: float | None = None

@@ -1,5 +1,7 @@
 """Detectors that mark the centres of objects on a heat map: their input, loss and scores."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, max_pool2d
@@ -28,7 +30,6 @@ class HeatMapDetector(Detector):
     """A subclass gives `stride` and `maps`. A box's own anchors are the cells at its centre."""
 
     stride: int
-    input_channels = 8
     recipe = Recipe(
         prior_epochs=3,
         epochs=6,
@@ -43,15 +44,19 @@ class HeatMapDetector(Detector):
     repeat_edges = True
     max_candidates = 300
 
+    @cached_property
+    def input_channels(self) -> int:
+        return 4 + 2 * self.reach
+
     def maps(self, inputs: Tensor) -> Tensor:
-        """Map (B, 8, H, W) to (B, 5, H / stride, W / stride): logit, shift and log size."""
+        """Map (B, channels, H, W) to (B, 5, H / stride, W / stride): logit, shift and log size."""
         raise NotImplementedError
 
     def encode(self, windows: Tensor) -> Tensor:
         """Give the middle frame, and how each other frame's green differs from it."""
         # Green carries most of the brightness, and one plane is a third of the work.
         green = windows[:, :, 1]
-        planes = torch.cat([windows[:, 2], green], dim=1).float()
+        planes = torch.cat([windows[:, self.reach], green], dim=1).float()
         planes[:, 3:] -= planes[:, 1:2]
         planes[:, :3] /= MOTION_GAIN
         return planes.mul_(MOTION_GAIN / 255)

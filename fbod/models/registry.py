@@ -3,18 +3,20 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Annotated, Any, get_origin
+from typing import Any
 
 import torch
-from pydantic import TypeAdapter
 from torch.overrides import TorchFunctionMode
 
+from fbod.data.frame_cache import MAX_REACH
+from fbod.errors import InputError
 from fbod.models.detector import Detector
+from strategies.checks import check_keys
 from strategies.registry import Registry
 
 MODELS = Registry("model")
 register_model = MODELS.register
+_outlines: dict[str, Detector] = {}
 
 
 @dataclass(frozen=True)
@@ -25,21 +27,27 @@ class ModelSpec:
     def build(self, seed: int = 0, classes: int = 1, classifiers: int = 1) -> Detector:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            detector = MODELS[self.name].function(**self.options)
+            detector = self._create()
             detector.fit_heads(classes, classifiers)
             return detector
 
-    def checked(self) -> "ModelSpec":
-        """Refuse options outside their bounds, which a stranger's model folder might hold."""
-        parameters = MODELS[self.name].parameters
-        for key, value in self.options.items():
-            if get_origin(parameters[key].annotation) is Annotated:
-                TypeAdapter(parameters[key].annotation).validate_python(value)
-        return self
-
     def outline(self) -> Detector:
         """Return the detector without memory for its weights, to ask how it wants to train."""
-        return _outline(self.name, tuple(self.options.items()))
+        if repr(self) not in _outlines:  # by its text, since an option may be a list
+            with without_weights():
+                _outlines[repr(self)] = self._create()
+        return _outlines[repr(self)]
+
+    def _create(self) -> Detector:
+        model = MODELS[self.name]
+        check_keys(self.options, model.parameters)
+        detector = model.call(self.options)
+        if detector.reach not in range(MAX_REACH + 1):
+            raise InputError(
+                f"{self.name} has a reach of {detector.reach}, but a model sees from 0 to "
+                f"{MAX_REACH} frames on each side."
+            )
+        return detector
 
 
 @contextmanager
@@ -55,9 +63,3 @@ class _NoRandomStart(TorchFunctionMode):
         if func in (torch.nn.init.normal_, torch.Tensor.normal_):
             return args[0] if args else kwargs["tensor"]
         return func(*args, **(kwargs or {}))
-
-
-@cache
-def _outline(name: str, options: tuple[tuple[str, Any], ...]) -> Detector:
-    with without_weights():
-        return MODELS[name].function(**dict(options))

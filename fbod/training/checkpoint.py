@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from safetensors import safe_open
-from safetensors.torch import load_file
 
-from fbod.storage import write_tensors
+from fbod.storage import read_tensors, write_tensors
 from fbod.training.loop import Stage
 
 
@@ -21,7 +20,7 @@ def resume_checkpoint(path: Path, stage: Stage) -> int:
     if not path.exists():
         return 0
     parts: dict[str, dict] = {}
-    for key, tensor in load_file(path).items():
+    for key, tensor in read_tensors(path).items():
         part, _, name = key.partition("/")
         parts.setdefault(part, {})[name] = tensor
     for number, peer in stage.peers.items():

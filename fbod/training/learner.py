@@ -14,6 +14,7 @@ from fbod.data.batches import Batch
 from fbod.models import Detector, Prediction, Targets
 from fbod.recipe import Recipe
 from fbod.runner import Runner, Weights
+from fbod.training.ignoring import without_ignored
 from fbod.training.optimizers import make_optimizer
 from strategies.phases import PLAIN, Phase
 
@@ -84,7 +85,7 @@ class Learner(Runner):
     def finish(self, weights: Tensor, lr: float) -> None:
         """End the step that `look` began."""
         self._set_lr(lr)
-        self._call(self._update, weights.to(self.device))
+        self._call(self._update, weights.to(self.device), continues=True)
 
     def take_loss(self) -> float:
         """Return the sum of the losses since this was last called."""
@@ -93,10 +94,10 @@ class Learner(Runner):
             self._loss_sum.zero_()
         return total
 
-    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def _call(self, function: Callable[..., Any], *arguments: Any, continues: bool = False) -> Any:
         # A graph would freeze a phase's losses and its choice of parameters.
         plain = replace(self._phase, share=PLAIN.share) == PLAIN
-        return self.lane.call(function, *arguments, capture=plain)
+        return self.lane.call(function, *arguments, capture=plain, continues=continues)
 
     def _set_training(self, training: bool) -> None:
         """In a frozen group, BatchNorm's statistics stay as they are too."""
@@ -122,12 +123,15 @@ class Learner(Runner):
     def _forward(self, batch: Batch) -> tuple[Prediction, Targets]:
         self._set_training(True)
         inputs = self._augment(batch.windows, batch.effects, self.detector.encode)
-        targets = Targets(batch.boxes, batch.valid, batch.longest_side, batch.classes)
+        targets = Targets(
+            batch.boxes, batch.valid, batch.longest_side, batch.classes, batch.ignored
+        )
         self._begun = self._predict_training(inputs), targets
         return self._begun
 
     def _update(self, weights: Tensor) -> None:
         (prediction, targets), extra = self._begun, self._phase.labelled_loss
+        prediction = without_ignored(prediction, targets)
         loss = self._loss(prediction, targets, weights)
         if extra:
             instances = self.detector.instances(prediction)

@@ -2,24 +2,28 @@
 
 import logging
 from collections import deque
-from dataclasses import replace
-from typing import Any, Literal
+from dataclasses import fields, replace
+from typing import Any
 
 from torch import Tensor
 
 from fbod.data.dataset import Dataset
 from fbod.data.frameset import FrameSet
 from fbod.data.labelled_frames import LabelledFrames
-from fbod.data.letterbox import default_size
-from fbod.data.sizing import large_side
+from fbod.data.letterbox import Side, default_size
+from fbod.data.sizing import large_side, refuse_vanishing_boxes
 from fbod.device import best_device
 from fbod.evaluation.evaluate import evaluate
-from fbod.models import ModelSpec
+from fbod.models import MODELS, ModelSpec
+from fbod.recipe import PriorBoxes, Recipe
+from fbod.seeds import Seed
 from fbod.trained import TrainedModel
 from fbod.training.grades import grades_from_confidence, grading_epochs, grading_note
 from fbod.training.loop import Stage
 from fbod.training.trainer import Prior, Trainer
 from strategies import Strategy
+from strategies.checks import check_keys, checked
+from strategies.rehearsal import rehearse
 
 SELECTION_FRAMES = 400  # that choose the peer and the threshold
 
@@ -30,7 +34,7 @@ def train(
     strategy: Strategy | None = None,
     *,
     size: tuple[int, int] | None = None,
-    prior: Literal["all", "easy"] = "all",
+    prior: PriorBoxes = "all",
     seed: int = 0,
     **training: Any,
 ) -> TrainedModel:
@@ -38,9 +42,15 @@ def train(
 
     Without a strategy there is one stage of `epochs` on all boxes, and nothing is scored.
     """
-    spec = ModelSpec(model) if isinstance(model, str) else model
+    spec = ModelSpec(MODELS[model].name) if isinstance(model, str) else model
+    size, seed = checked(tuple[Side, Side] | None, size, "size"), checked(Seed, seed, "seed")
+    prior = checked(PriorBoxes, prior, "prior")
+    check_keys(training, [field.name for field in fields(Recipe)])
+    if strategy is not None:
+        rehearse(strategy)
     dataset = dataset if spec.outline().many_classes else dataset.as_one_class()
     frames = FrameSet(dataset.train, size or default_size(dataset.train), len(dataset.names))
+    refuse_vanishing_boxes(dataset.train, frames.size, [])
     side = large_side(dataset.train, frames.size)
     recipe = replace(spec.outline().recipe.suited_to(len(frames), side, training), **training)
     recipe.require_a_batch(len(frames))

@@ -112,4 +112,4 @@ class Trainer:
         """Blank what may change from one stage to the next without new learners."""
         free = ("prior_epochs", "epochs", "lr", "lr_schedule", "exchange_every")
         blanks = {key: getattr(Recipe, key) for key in free}
-        return replace(recipe, **blanks, compile=recipe.compiles(len(self.frames)))
+        return replace(recipe, **blanks, compile=bool(recipe.compile))

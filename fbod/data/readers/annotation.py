@@ -2,11 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from fbod.data.files import Files, folded
 from fbod.errors import InputError
@@ -20,15 +24,21 @@ class Label(NamedTuple):
     name: str
     grade: int = 0
     ignored: bool = False
+    crowd: bool = False
 
     @classmethod
     def of(
-        cls, corners: Iterable[float | str], name: object, grade: int = 0, ignored: bool = False
+        cls,
+        corners: Iterable[float | str],
+        name: object,
+        grade: int = 0,
+        ignored: bool = False,
+        crowd: bool = False,
     ) -> "Label":
         x1, y1, x2, y2 = map(float, corners)
         if not math.isfinite(x1 + y1 + x2 + y2):
             raise ValueError("a corner is not a finite number")
-        return cls((x1, y1, x2, y2), folded(str(name)) or "object", grade, ignored)
+        return cls((x1, y1, x2, y2), folded(str(name)) or "object", grade, ignored, crowd)
 
 
 @dataclass
@@ -37,7 +47,7 @@ class Annotation:
 
     origin: Path
     media: str  # its name or path, perhaps on another machine; "" if the file gives none
-    frames: dict[int, list[Label]]  # an image has frame 0
+    frames: Mapping[int, list[Label]]  # an image has frame 0
     # What a frame's number is. "position": from 0. "number": as in an image's name, and in a video
     # from 0 or 1. "image": there is only one.
     counts: Literal["image", "position", "number"] = "image"
@@ -46,6 +56,11 @@ class Annotation:
     length: int | None = None  # that the labelling tool took the video to have
     relative: bool = False  # corners are shares of the size
     split: str | None = None
+
+    @property
+    def boxes(self) -> int:
+        frames = self.frames
+        return frames.boxes if isinstance(frames, Tracks) else sum(map(len, frames.values()))
 
 
 @dataclass
@@ -112,20 +127,45 @@ def turned(corners: Sequence[float], degrees: float, pivot: complex) -> tuple[fl
 Key = tuple[int, Label | None, bool]  # a frame, the box there, and whether it moves on to the next
 
 
-def along_tracks(tracks: list[list[Key]], step: int = 1) -> Iterator[tuple[int, Label]]:
-    """Yield each track's boxes, and those on the straight way from each key frame to the next."""
-    legs = []
-    for keys in tracks:
-        keys = sorted(keys, key=lambda key: key[0])
-        for (frame, label, moves), (end, target, _) in zip(
-            keys, [*keys[1:], *keys[-1:]], strict=True
-        ):
-            if label:
-                legs.append((frame, label, max(end, frame + 1) if moves else frame + 1, target))
-    if sum(end - frame for frame, _, end, _ in legs) > MAX_INTERPOLATED * step:
-        raise ValueError(f"its tracks come to more than the limit of {MAX_INTERPOLATED:,} boxes")
-    for frame, label, end, target in legs:
-        ends = list(zip(label.corners, (target or label).corners, strict=True))
-        for between in range(frame, end, step):
-            share = (between - frame) / (end - frame)
-            yield between, Label.of((a + share * (b - a) for a, b in ends), *label[1:])
+class Tracks(Mapping[int, list[Label]]):
+    """Each frame's boxes, on the straight way from each key frame to the next.
+
+    They are worked out only when asked for, so a track far past its video is refused at once.
+    """
+
+    def __init__(self, tracks: list[list[Key]], step: int = 1) -> None:
+        self._legs: list[tuple[range, Label, Label]] = []
+        for keys in tracks:
+            keys = sorted(keys, key=lambda key: key[0])
+            for (frame, label, moves), (end, target, _) in zip(
+                keys, [*keys[1:], *keys[-1:]], strict=True
+            ):
+                if label:
+                    end = max(end, frame + 1) if moves else frame + 1
+                    self._legs.append((range(frame, end, step), label, target or label))
+        self.boxes = sum(len(frames) for frames, _, _ in self._legs)
+        if self.boxes > MAX_INTERPOLATED:
+            raise ValueError(
+                f"its tracks come to more than the limit of {MAX_INTERPOLATED:,} boxes"
+            )
+        self._frames = np.unique(np.fromiter(chain(*(leg[0] for leg in self._legs)), int))
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def __iter__(self) -> Iterator[int]:
+        return map(int, self._frames)
+
+    def __getitem__(self, frame: int) -> list[Label]:
+        return self._by_frame[frame]
+
+    @cached_property
+    def _by_frame(self) -> dict[int, list[Label]]:
+        by_frame: dict[int, list[Label]] = {}
+        for frames, label, target in self._legs:
+            ends = list(zip(label.corners, target.corners, strict=True))
+            for frame in frames:
+                share = (frame - frames.start) / (frames.stop - frames.start)
+                corners = (a + share * (b - a) for a, b in ends)
+                by_frame.setdefault(frame, []).append(Label.of(corners, *label[1:]))
+        return by_frame

@@ -34,8 +34,9 @@ def _read(path: Path, files: Files, findings: Findings) -> Iterator[Annotation]:
             findings.left_out["shapes that enclose no area"] += 1
             continue
         x, y, width, height = map(float, box["bbox"])
-        ignored = bool(box.get("iscrowd") or box.get("ignore"))
-        label = Label.of((x, y, x + width, y + height), names[box["category_id"]], ignored=ignored)
+        corners, name = (x, y, x + width, y + height), names[box["category_id"]]
+        crowd = bool(box.get("iscrowd"))
+        label = Label.of(corners, name, ignored=crowd or bool(box.get("ignore")), crowd=crowd)
         labels[box["image_id"]].append(label)
     for image in content["images"]:
         size = stated_size(image.get("width"), image.get("height"))

@@ -1,7 +1,6 @@
 """CVAT's XML, for video (tracks) and for images."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,7 @@ from fbod.data.readers.annotation import (
     Format,
     Key,
     Label,
-    along_tracks,
+    Tracks,
     around,
     frame_number,
     stated_size,
@@ -51,10 +50,8 @@ def _read_video(path: Path, root: Element, findings: Findings) -> Annotation:
         frame_number(meta("stop_frame") or MAX_FRAMES - 1) + 1,
         int(step[1]) if step else 1,
     )
-    frames = defaultdict(list)
     tracks = [[_key(shape, track, findings) for shape in track] for track in root.findall("track")]
-    for frame, label in along_tracks(tracks, looked_at.step):
-        frames[frame].append(label)
+    frames = Tracks(tracks, looked_at.step)
     size = stated_size(meta("original_size/width"), meta("original_size/height"))
     split = split_named([meta("subset")])
     return Annotation(path, meta("source"), frames, "position", looked_at, size, split=split)

@@ -17,7 +17,7 @@ from fbod.data.readers.annotation import (
     Format,
     Key,
     Label,
-    along_tracks,
+    Tracks,
     around,
     frame_number,
     stated_size,
@@ -52,13 +52,14 @@ def _read_image(image: Annotation, results: list[Any], findings: Findings) -> An
         regions[result.get("id", number)].update(result.get("value", {}))
         size = stated_size(result.get("original_width"), result.get("original_height"))
         image.size = size or image.size
-    image.frames[0] = []
+    boxes: list[Label] = []
+    image.frames = {0: boxes}
     for region in regions.values():
         if "points" in region:
             corners = around((x / 100, y / 100) for x, y in region["points"])
-            image.frames[0].append(Label.of(corners, _name(region)))
+            boxes.append(Label.of(corners, _name(region)))
         elif "height" in region:
-            image.frames[0].append(_box(region, _name(region), image.size or (1, 1)))
+            boxes.append(_box(region, _name(region), image.size or (1, 1)))
         else:
             findings.left_out["shapes that enclose no area"] += 1
     return image
@@ -77,8 +78,7 @@ def _read_video(video: Annotation, results: list[Any], findings: Findings) -> An
             keys.append((frame_number(video.length) - 1, last_box, False))
         tracks.append(keys)
     video.counts, video.empty = "position", range(MAX_FRAMES)
-    for frame, label in along_tracks(tracks):
-        video.frames.setdefault(frame, []).append(label)
+    video.frames = Tracks(tracks)
     return video
 
 

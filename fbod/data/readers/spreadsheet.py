@@ -27,12 +27,14 @@ def _claim(files: Files) -> list[Path]:
 
 def _read(path: Path, files: Files, findings: Findings) -> Iterator[Annotation]:
     videos: dict[str, Annotation] = {}
+    frames: dict[str, dict[int, list[Label]]] = {}
     for line, row in _rows(decoded(read_bytes(path))):
         try:
             if not row["video"]:
                 raise ValueError("it names no video")
-            video = videos.setdefault(row["video"], Annotation(path, row["video"], {}, "number"))
-            labels = video.frames.setdefault(frame_number(_number(row["frame"])), [])
+            own = frames.setdefault(row["video"], {})
+            video = videos.setdefault(row["video"], Annotation(path, row["video"], own, "number"))
+            labels = own.setdefault(frame_number(_number(row["frame"])), [])
             if any(row[key] for key in CORNERS):
                 labels.append(_label(row))
             split = split_named([row.get("split", "")])

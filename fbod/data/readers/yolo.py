@@ -73,7 +73,7 @@ def _names_in_yaml(text: str) -> dict[int, str]:
     try:
         if any(isinstance(event, AliasEvent) for event in YAML(typ="safe").parse(text)):
             raise ValueError("it uses YAML aliases, which can expand without bound")
-        names = YAML(typ="safe").load(text).get("names") or []
+        names = YAML(typ="base").load(text).get("names") or []  # as text: 007 is a name
     except YAMLError as error:
         raise ValueError(" ".join(str(error).split())) from error
     pairs = names.items() if isinstance(names, dict) else enumerate(names)
