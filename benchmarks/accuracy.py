@@ -9,6 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
+from fbod.processes import process_pool
 
 import fbod
 from fbod.data.frameset import FrameSet
@@ -16,7 +17,6 @@ from fbod.data.letterbox import default_size
 from fbod.evaluation.evaluate import truth_of
 from fbod.evaluation.matching import DETECTION
 from fbod.evaluation.metrics import Matches
-from fbod.processes import process_pool
 
 SEEDS = range(3)
 GPU = torch.cuda.is_available()

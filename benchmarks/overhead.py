@@ -34,7 +34,8 @@ def run(options: Namespace) -> dict:
         search={"trials": TRIALS, "seeds": 0},
     )
     experiment, folder = load_experiment(file), SearchFolder(options.work / "overhead")
-    material, share = Material.read(experiment.data), share_out(experiment, [Machine.here()])
+    material = Material.read(experiment.data)
+    share = share_out(experiment, [Machine.here()], material.size)
     for role in ROLES:
         material.frames(role)
 

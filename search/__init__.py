@@ -1,8 +1,8 @@
 """Experiments: the file, the search, its statistics and report, and the command line."""
 
-import atexit
-import gc
 import os
+
+__version__ = "0.4.0"
 
 # Libraries read these on import, and by default call outside addresses. Workers inherit them.
 OFFLINE = {
@@ -20,8 +20,3 @@ OFFLINE = {
     "MLFLOW_ENABLE_AI_GATEWAY": "false",
 }
 os.environ.update(OFFLINE)
-
-# Searching the libraries' many objects for cycles slows importing them, in the command and in each
-# worker, and slows the exit.
-gc.set_threshold(100_000)
-atexit.register(gc.freeze)

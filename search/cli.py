@@ -1,26 +1,30 @@
 """The command line. Commands import what they need when they run, so that `--help` is instant."""
 
+import logging
 import shlex
-import signal
-import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 from typer import Argument, Option
+
+from search import __version__
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from fbod.trained import TrainedModel
 
-NO_TRIAL_FINISHED, BAD_INPUT = 1, 2
+UNFINISHED, BAD_INPUT = 1, 2
+HELP = ["-h", "--help"]
 LARGEST_SIZE = (8192, 8192)
 
 app = typer.Typer(
     help="Find which pacing strategy trains the best detector of small flying objects.\n\n"
     "Run a search with: fbod-search FILE [--output DIR] [--set KEY=VALUE]... [--dry-run]",
     add_completion=False,
+    context_settings={"help_option_names": HELP},
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -38,6 +42,21 @@ DataKeys = Annotated[
     Option("--set", metavar="KEY=VALUE", help="A key of `data`, as in data.format=coco."),
 ]
 Table = Annotated[Path, Option(metavar="FILE.csv", help="The table to write.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"fbod-search {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -64,13 +83,13 @@ def run(
     try:
         finished = run_search(experiment, output, dry_run, address, _console())
     except KeyboardInterrupt:
-        _console().print("Stopped. The same command goes on from the last finished epoch.")
+        _console().print("The same command goes on from the last finished epoch.")
         raise
     except OSError:
         _console().print("Stopped. Nothing finished is lost, and the same command goes on.")
         raise
     if not finished:
-        raise typer.Exit(NO_TRIAL_FINISHED)
+        raise typer.Exit(UNFINISHED)
 
 
 @app.command()
@@ -112,9 +131,11 @@ def inspect(
     from fbod.data.assembly import Layout
     from fbod.data.audit import Audit
     from search.commands.inspect import inspect
+    from search.commands.outputs import refuse_overwriting
     from search.config.experiment import read_data_keys
 
     given = read_data_keys(data, keys or [])
+    refuse_overwriting(sheet)
     audit = Audit.of(data, Layout(**given.layout), given.classes, given.size)
     if not inspect(audit, sheet, as_json, _console()):
         _fail(audit.findings.faults[:1])
@@ -257,44 +278,75 @@ def cache(clear: Annotated[bool, Option("--clear", help="Delete them.")] = False
     _console().print(f"{cache_folder()} holds {size / 1e6:,.0f} MB of decoded frames.")
 
 
-def main() -> None:
-    arguments = sys.argv[1:]
-    commands = [
-        command.callback.__name__ for command in app.registered_commands if command.callback
-    ]
-    if arguments and arguments[0] not in (*commands, "--help"):
-        arguments.insert(0, "run")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as for Ctrl-C
+def execute(arguments: list[str], errors: TextIO) -> int:
+    """Run a command, and return its exit status."""
+    commands = [each.callback.__name__ for each in app.registered_commands if each.callback]
+    if arguments and arguments[0] not in (*commands, *HELP, "--version"):
+        arguments = ["run", *arguments]
+    log, notes = logging.getLogger("fbod"), _Notes(errors)
+    log.addHandler(notes)
     try:
-        app(arguments, prog_name="fbod-search")
-    except (ValueError, OSError) as error:
-        from fbod.errors import InputError
+        return app(arguments, prog_name="fbod-search", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        error.show(errors)  # type: ignore[attr-defined]
+        return error.exit_code
+    except (ValueError, OSError, MemoryError) as error:
+        from search.terminal import print_error
 
-        if not isinstance(error, InputError | OSError):
-            raise
-        named = isinstance(error, OSError) and error.filename
-        _fail([f"{error.filename}: {error.strerror}." if named else str(error)])  # type: ignore[union-attr]
+        for message in _messages(error):
+            print_error(message, errors)
+        return BAD_INPUT
+    finally:
+        log.removeHandler(notes)
+
+
+class _Notes(logging.Handler):
+    """Shows each of the library's warnings once."""
+
+    def __init__(self, errors: TextIO) -> None:
+        super().__init__()
+        self._errors, self._shown = errors, set[str]()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from fbod.errors import printable
+
+        if (message := record.getMessage()) not in self._shown:
+            self._shown.add(message)
+            print(printable(message), file=self._errors)
+
+
+def _messages(error: Exception) -> Sequence[str]:
+    from fbod.errors import InputError
+
+    if isinstance(error, InputError):
+        return error.args
+    if isinstance(error, MemoryError):
+        return ["the machine has run out of memory."]
+    if isinstance(error, OSError):
+        return [f"{error.filename}: {error.strerror}." if error.filename else str(error)]
+    raise error
 
 
 def _fail(messages: list[str]) -> None:
-    from fbod.errors import without_credentials
+    from fbod.errors import InputError
 
-    for message in messages:
-        print(f"error: {without_credentials(message)}", file=sys.stderr)
     if messages:
-        sys.exit(BAD_INPUT)
+        raise InputError(*messages)
 
 
 def _load(folder: Path, plugins: list[Path] | None) -> "TrainedModel":
+    import torch
+
     from fbod.trained import load_model
+    from search.limits import usable_cores
     from search.plugins import load_plugins
 
+    torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
     load_plugins(plugins or [])
     return load_model(folder)
 
 
 def _console() -> "Console":
-    from rich.console import Console
+    from search.terminal import Terminal
 
-    # Users' names stay text.
-    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    return Terminal()

@@ -28,4 +28,8 @@ def with_defaults(experiment: Experiment, material: Material) -> Experiment:
         return usual if begun_in == 1 else usual.suited_to(windows, side, given)
 
     entries = [replace(entry, adapt=partial(adapt, entry)) for entry in experiment.entries]
-    return replace(experiment, entries=entries)
+    extremes = {
+        entry.label: [entry.with_values(each.flat()) for each in experiment.extremes[entry.label]]
+        for entry in entries
+    }
+    return replace(experiment, entries=entries, extremes=extremes)

@@ -1,9 +1,11 @@
 """A search's output folder. It is the only state: whatever is in it is done, or can go on."""
 
+import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +14,16 @@ from filelock import FileLock, Timeout
 
 from fbod.errors import InputError
 from fbod.evaluation.metrics import Matches
-from fbod.storage import read_json, read_table, remove_drafts, write_json, write_table
-from search.jobs import Curve, Cycle, Result, Trial
+from fbod.storage import is_whole, read_json, read_table, remove_drafts, write_json, write_table
+from search.jobs import Curve, Cycle, Job, PriorJob, Result, Trial
 
 LOCK = ".lock"
+# What a job's training writes in its folder.
+WEIGHT_FILES = r"(model|labelled)\.json|(weights|peer-\d+)\.safetensors"
+WORK_FILES = (
+    rf"{WEIGHT_FILES}|(result|curve|cycles)\.json|checkpoint\.safetensors"
+    r"|(scores|(selection|test|pool)(-cycle)?(-\d+)+)\.arrow"
+)
 
 
 class SearchFolder:
@@ -27,6 +35,8 @@ class SearchFolder:
         self.table = self.path / "trials.csv"
         self.best = self.path / "best"
         self.report = self.path / "report.html"
+        self.partial_report = self.path / "report-partial.html"
+        self.suspects = self.path / "suspects.csv"
         self.budget = self.path / "budget.json"  # the time budget that ran out
 
     @classmethod
@@ -36,9 +46,16 @@ class SearchFolder:
             raise InputError(f"{path}: not the output folder of a search; it has no search.json.")
         return folder
 
+    @property
+    def latest_report(self) -> Path:
+        return self.partial_report if self.partial_report.exists() else self.report
+
     def check_usable(self) -> None:
-        if set("?%") & set(str(self.path)):
-            raise InputError(f"{self.path}: MLflow cannot keep its database in a path with ? or %.")
+        if re.search(r"[?%\udc80-\udcff]", str(self.path)):
+            raise InputError(
+                f"{self.path}: MLflow cannot keep its database in a path with ? or %, or one that "
+                "is not UTF-8. Choose another --output."
+            )
         if self.path.exists() and not self.manifest.exists():
             ours = (LOCK, f".{self.manifest.name}")
             if not self.path.is_dir() or any(
@@ -104,6 +121,11 @@ class SearchFolder:
         pools = (read_table(self.pool_file(trial, number)) for number in range(cycle + 1))
         return pa.concat_tables(pool.filter(pool["picked"]) for pool in pools)
 
+    def picked(self, trial: Trial) -> pa.Table | None:
+        """Return the rows of the frames that its last cycle trains on, if it has a label budget."""
+        budget = trial.setting.labelling
+        return self.labelled(trial, budget.cycles) if budget else None
+
     def checkpoint(self, job: str) -> Path:
         return self.path / job / "checkpoint.safetensors"
 
@@ -112,16 +134,49 @@ class SearchFolder:
 
     def remove_checkpoints(self, job: str) -> None:
         self.checkpoint(job).unlink(missing_ok=True)
-        for cycle in (self.path / job).glob("cycle-*"):
+        for cycle in _named(r"cycle-\d+", (self.path / job).glob("*")):
             shutil.rmtree(cycle)
 
     def remove_weights(self, job: str) -> None:
-        home = self.path / job
-        for path in (home / "model.json", self.prior_weights(job), *home.glob("peer-*")):
+        for path in _named(WEIGHT_FILES, (self.path / job).glob("*")):
             path.unlink(missing_ok=True)
 
+    def jobs_with_weights(self) -> list[str]:
+        files = (*self.path.glob("trials/*/model.json"), *self.path.glob("priors/*/weights.*"))
+        return sorted(str(path.parent.relative_to(self.path)) for path in files)
+
+    def has_weights(self, job: Job) -> bool:
+        if isinstance(job, PriorJob):
+            return self.prior_weights(job.name).exists()
+        return holds_model(self.path / job.name, job.trial.peers)
+
+    def damaged_file(self, job: Job) -> Path | None:
+        """Return a file of the job's that cannot be read, or that its result needs and is gone."""
+        home = self.path / job.name
+        files = _named(WORK_FILES, home.rglob("*"))
+        result = self.result(job.name) if is_whole(self.result_file(job.name)) else None
+        if result and result.status == "complete":
+            files += self._needed_files(job, result)
+        elif cycles := is_whole(home / "cycles.json") and self.cycles(job.name):
+            files += [home / f"pool-{cycle}.arrow" for cycle in range(len(cycles))]
+        return next((path for path in dict.fromkeys(files) if not is_whole(path)), None)
+
+    def start_over(self, job: str) -> None:
+        """Delete what the job's training wrote, the result first."""
+        self.result_file(job).unlink(missing_ok=True)
+        self.remove_checkpoints(job)
+        for path in _named(WORK_FILES, (self.path / job).glob("*")):
+            path.unlink()
+
+    def error_file(self, job: str) -> Path:
+        return self.path / job / "error.txt"
+
+    def stall_file(self, job: str) -> Path:
+        return self.path / job / "stall.txt"
+
     def run_id(self, job: str) -> str:
-        return self._read(job, "run").get("run_id", "")
+        path = self.path / job / "run.json"
+        return read_json(path)["run_id"] if is_whole(path) else ""
 
     def write_run_id(self, job: str, run_id: str) -> None:
         write_json(self.path / job / "run.json", {"run_id": run_id})
@@ -145,6 +200,16 @@ class SearchFolder:
     def confidence_files(self, trial: Trial) -> list[Path]:
         return sorted(self.confidence_file(trial, 0).parent.glob("epoch-*.arrow"))
 
+    def _needed_files(self, job: Job, result: Result) -> list[Path]:
+        if isinstance(job, PriorJob):
+            return [self.path / job.name / "scores.arrow"]
+        roles = ["selection", "test"] if result.test else ["selection"]
+        cycles = [*range(len(result.cycles) - 1), None]
+        parts = product(roles, range(job.trial.peers), cycles)
+        pools = [self.pool_file(job.trial, cycle) for cycle in range(len(result.cycles))]
+        matches = [self._matches_file(job.trial, *part) for part in parts]
+        return [self.path / job.name / "curve.json", *matches, *pools]
+
     def _matches_file(self, trial: Trial, role: str, peer: int, cycle: int | None) -> Path:
         role = role if cycle is None else f"{role}-cycle-{cycle}"
         return self.path / trial.name / f"{role}-{peer}.arrow"
@@ -152,3 +217,13 @@ class SearchFolder:
     def _read(self, job: str, name: str) -> dict[str, Any]:
         path = self.path / job / f"{name}.json"
         return read_json(path) if path.exists() else {}
+
+
+def holds_model(folder: Path, peers: int) -> bool:
+    names = ("model.json", *(f"peer-{peer}.safetensors" for peer in range(peers)))
+    present = _named(WEIGHT_FILES, folder.glob("*"))
+    return all(map(is_whole, {*present, *(folder / name for name in names)}))
+
+
+def _named(pattern: str, paths: Iterable[Path]) -> list[Path]:
+    return [path for path in paths if re.fullmatch(pattern, path.name)]

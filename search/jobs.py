@@ -167,6 +167,11 @@ class Result:
     passing: bool = False  # the failure was the machine's, so the next run tries again
     cycles: list[Cycle] = field(default_factory=list)  # the metrics above are the last one's
 
+    @property
+    def outcome(self) -> str:
+        """Its status as users see it: what the machine cut short has not failed."""
+        return "interrupted" if self.passing else self.status
+
     def mean(self, role: str, metric: str) -> float:
         """Peers count by their mean, so that two models do not get the better of two draws."""
         if metric.startswith(AREA):

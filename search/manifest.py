@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,9 @@ class Manifest:
     entries: dict[str, Conditions]  # of each entry's, also those no longer in the file
     many_classes: bool = False
     first_format: int = 1  # that the search was begun in
+    kept: list[str] = field(
+        default_factory=list
+    )  # jobs whose weights an earlier run was told to keep
 
     @classmethod
     def read(cls, folder: SearchFolder) -> "Manifest":
@@ -48,7 +51,7 @@ class Manifest:
         """Describe `experiment`, refusing it if the folder's trials ran under other conditions."""
         conditions = plain(_conditions(experiment, material))
         entries = plain({entry.label: _entry_conditions(entry) for entry in experiment.entries})
-        search_id = uuid.uuid4().hex
+        search_id, kept = uuid.uuid4().hex, []
         if folder.manifest.exists():
             old = cls.read(folder)
             tried = {trial.label for trial in folder.trials()}
@@ -57,7 +60,9 @@ class Manifest:
             for label in sorted(tried & entries.keys()):
                 way_out = ", or give the entry a new `label` to run it beside the old trials"
                 _refuse_changes(folder, old.entries[label], entries[label], f"{label}: ", way_out)
-            search_id, entries = old.id, old.entries | entries
+            search_id, entries, kept = old.id, old.entries | entries, old.kept
+            if old.search.keep == "all" != experiment.search.keep:
+                kept = folder.jobs_with_weights()
         return cls(
             search_id,
             experiment.name,
@@ -70,6 +75,7 @@ class Manifest:
             entries,
             material.many_classes,
             material.begun_in,
+            kept,
         )
 
     def write(self, folder: SearchFolder) -> None:

@@ -10,10 +10,11 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
 
-from fbod.errors import InputError, without_credentials
+from fbod.errors import InputError, first_line, printable, without_credentials
+from fbod.models import MODELS
 from fbod.storage import digest
 from strategies import StrategyError
-from strategies.registry import Registered
+from strategies.registry import DISCREPANCIES, PICKS, STRATEGIES, Registered
 
 ENTRY_POINT_GROUP = "fbod_search.strategies"
 MODULE_PREFIX = "fbod_plugin_"
@@ -67,6 +68,12 @@ def load_installed_plugins() -> None:
             ) from error
 
 
+def plugin_files() -> set[str]:
+    """Return the files that define what users have registered."""
+    parts = (part for each in (STRATEGIES, PICKS, DISCREPANCIES, MODELS) for part in each.values())
+    return {str(sys.modules[part.module].__file__) for part in parts if code_version(part)}
+
+
 def code_version(part: Registered) -> str | None:
     """Return a name that changes when a plug-in's code does; None for what is built in."""
     return _package_version(part.module.partition(".")[0])
@@ -95,5 +102,5 @@ def describe_fault(error: BaseException) -> str:
         for frame, line in traceback.walk_tb(error.__traceback__)
         if frame.f_globals.get("__name__", "").startswith(MODULE_PREFIX)
     ]
-    first_line = without_credentials(str(error).partition("\n")[0])
-    return f"{type(error).__name__}: {first_line}{places[-1] if places else ''}"
+    cause = printable(without_credentials(first_line(error)))
+    return f"{type(error).__name__}: {cause}{places[-1] if places else ''}"

@@ -9,17 +9,19 @@ from rich.console import Console
 
 from fbod.data.dataset import ROLES
 from fbod.errors import InputError, without_credentials
-from fbod.storage import digest, read_json, write_json
+from fbod.outputs import output
+from fbod.storage import digest, is_whole, read_json, write_json
 from fbod.training.grades import grading_note
 from search.config.experiment import Experiment
 from search.defaults import with_defaults
 from search.execution.bench import Assignment
+from search.execution.database import schema_of
 from search.execution.machine import Machine, share_out
 from search.execution.planner import Planner
 from search.execution.progress import ProgressDisplay
 from search.execution.ray_session import joined_cluster, local_ray, shared_scratch
 from search.execution.watcher import Watcher
-from search.folder import SearchFolder
+from search.folder import SearchFolder, holds_model
 from search.manifest import Manifest, first_format, plain
 from search.material import Material
 from search.results.files import write_best, write_trials
@@ -30,22 +32,29 @@ from search.results.ranking import print_ranking
 
 def run_search(
     experiment: Experiment,
-    output: Path | None,
+    path: Path | None,
     dry_run: bool,
     address: str | None,
     console: Console,
 ) -> bool:
-    """Return whether any trial finished."""
-    folder = SearchFolder(output or Path("runs", experiment.name))
+    """Return whether the search came to its end, with a detector."""
+    folder = SearchFolder(path or Path("runs", experiment.name))
     folder.check_usable()
     with joined_cluster(address) if address else nullcontext():
-        share = share_out(experiment, _machines(address))
+        machines = _machines(address)
         with console.status("Reading the labels"):
             material = _read_material(experiment, folder, console)
         experiment = with_defaults(experiment, material)
-        protocol, metric = experiment.evaluation.protocol, experiment.search.ranking_metric
+        share = share_out(experiment, machines, material.size)
         assignment = Assignment(
-            folder, material, experiment.plugins, experiment.files, protocol, metric, share
+            folder=folder,
+            material=material,
+            plugins=experiment.plugins,
+            weight_files=experiment.files,
+            protocol=experiment.evaluation.protocol,
+            metric=experiment.search.ranking_metric,
+            share=share,
+            stall_seconds=experiment.search.stall_seconds,
         )
         Manifest.agreed(folder, experiment, material)  # refuse before decoding, which may take long
         _prepare(experiment, material, console)
@@ -73,7 +82,7 @@ def _search(
     folder, material, share = assignment.folder, assignment.material, assignment.share
     manifest = Manifest.agreed(folder, experiment, material)
     manifest.write(folder)
-    planner = Planner(experiment, folder, material.dataset.graded, share.slots)
+    planner = Planner(experiment, folder, material.dataset.graded, share.slots, manifest.kept)
     watcher, outcome = Watcher(planner, folder, manifest, experiment), Outcome(folder, manifest)
     summary = None if planner.has_work() else _current_summary(outcome, experiment)
     if summary is None:
@@ -96,10 +105,14 @@ def _search(
     if not outcome.entries:
         trial, result = outcome.finished[0]
         early = ", and as all failed alike the search stopped early" * planner.hopeless
-        console.print(f"No trial finished{early}. {trial.title} failed with: {result.error}")
+        console.print(f"No trial finished{early}. {trial.title} ended with: {result.error}")
         return False
     print_ranking(console, outcome, summary, local_ui=experiment.tracking.uri is None)
-    return True
+    if outcome.interrupted:
+        console.print(
+            "The search is not over. The same command tries the interrupted trials again."
+        )
+    return not outcome.interrupted
 
 
 def _machines(address: str | None) -> list[Machine]:
@@ -157,28 +170,29 @@ def _conclude(
         else:  # a search trial never sees the test clips until it has won
             best_test = best.evaluate(material.dataset.test)
         write_report(outcome, material)
-        watcher.attach(trial.name, [folder.best, folder.report, folder.table])
+        watcher.attach(trial.name, [folder.best, folder.latest_report, folder.table])
     behind = any(mirror.fault for mirror in watcher.mirrors)
     summary = outcome.summary(best_test) | {
         "basis": None if behind else _basis(outcome, experiment)
     }
-    write_json(folder.summary, summary)
+    with output(folder.summary) as draft:
+        write_json(draft, summary)
     return summary
 
 
 def _current_summary(outcome: Outcome, experiment: Experiment) -> dict[str, Any] | None:
     """Return the stored summary, if nothing has changed or gone since it was written."""
     folder = outcome.folder
-    outputs = [folder.summary, folder.table, folder.best, folder.report]
-    if experiment.tracking.uri is None:
-        outputs.append(folder.database)
-    if not all(path.exists() for path in outputs):
+    if not (is_whole(folder.summary) and folder.table.exists() and folder.report.exists()):
         return None
     summary = read_json(folder.summary)
-    return summary if summary["basis"] == _basis(outcome, experiment) else None
+    if summary.get("basis") != _basis(outcome, experiment) or not outcome.entries:
+        return None
+    tracked = experiment.tracking.uri or schema_of(folder.database)
+    return summary if tracked and holds_model(folder.best, outcome.winner[0].peers) else None
 
 
 def _basis(outcome: Outcome, experiment: Experiment) -> str:
-    results = [asdict(result) for _, result in outcome.finished]
+    results = [(asdict(r), outcome.folder.run_id(t.name)) for t, r in outcome.finished]
     stores = without_credentials(f"{experiment.tracking.uri} {experiment.search.storage}")
     return digest(plain(asdict(outcome.manifest)), results, stores)

@@ -98,8 +98,7 @@ class Sampler:
             return []
         settings = {}
         for values in product(*filter(None, axes.values())):
-            point = dict(zip(axes, values, strict=True))
-            setting = self._entry.setting(lambda key, *_: point[key])  # noqa: B023
+            setting = self._entry.with_values(dict(zip(axes, values, strict=True)))
             settings[repr(setting)] = setting
         grid = list(filter(_is_valid, settings.values()))
         random.Random(derive_seed(self._search.seed, self._entry.label)).shuffle(grid)

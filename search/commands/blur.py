@@ -14,9 +14,11 @@ from fbod.active.uncertainty import Uncertainty
 from fbod.data.dataset import Dataset
 from fbod.data.readers.annotation import Findings
 from fbod.inference.stream import all_moments
+from fbod.outputs import output
 from fbod.spreadsheets import csv_rows
 from fbod.threads import prefetched
 from fbod.trained import TrainedModel
+from search.commands.outputs import refuse_overwriting
 from search.report.blur_page import write_blur_page
 
 
@@ -32,6 +34,10 @@ def blur(
     model: TrainedModel, dataset: Dataset, request: Request, as_json: bool, console: Console
 ) -> list[str]:
     """Return what was wrong with any file that the filter could not be applied to."""
+    filter_file, page, table_file = (
+        request.folder / name for name in ("filter.json", "blur.html", "blurred.csv")
+    )
+    refuse_overwriting(filter_file, page, table_file if request.apply_to else None)
     findings, uncertainty = Findings(audit=True), Uncertainty(model)
     footage = model.footage(request.apply_to, findings) if request.apply_to else []
     samples = {
@@ -46,14 +52,16 @@ def blur(
         | asdict(cut)
         for name, cut in cuts.items()
     }
-    fitted.write(request.folder / "filter.json")
-    write_blur_page(request.folder / "blur.html", samples, cuts, uncertainty.measure, request.sigma)
+    with output(filter_file) as draft:
+        fitted.write(draft)
+    with output(page) as draft:
+        write_blur_page(draft, samples, cuts, uncertainty.measure, request.sigma)
 
     rejected = frames = 0
     if footage:
         moments = prefetched(all_moments(footage, lambda _: model.size, model.sight, findings))
         columns = ("path", "frame", *MEASURES, "blurred")
-        with csv_rows(request.folder / "blurred.csv", columns) as write:
+        with output(table_file) as draft, csv_rows(draft, columns) as write:
             for moment, value in uncertainty.of(moments):
                 values = value, sharpness(moment.image)
                 is_blurred = fitted.rejects(*values)
@@ -78,12 +86,8 @@ def blur(
     console.print(table, soft_wrap=False)
     cut = cuts["uncertainty"]
     console.print(f"Uncertainty is {uncertainty.measure}. Blur makes it {cut.side}er.")
-    console.print(f"Plots   {request.folder / 'blur.html'}")
-    console.print(
-        f"Filter  {request.folder / 'filter.json'}, by {fitted.measure}, for select --sharp"
-    )
+    console.print(f"Plots   {page}")
+    console.print(f"Filter  {filter_file}, by {fitted.measure}, for select --sharp")
     if footage:
-        console.print(
-            f"Marked  {rejected:,} of {frames:,} frames in {request.folder / 'blurred.csv'}"
-        )
+        console.print(f"Marked  {rejected:,} of {frames:,} frames in {table_file}")
     return findings.faults

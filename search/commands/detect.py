@@ -12,6 +12,7 @@ from fbod.data.readers.annotation import Findings
 from fbod.errors import InputError
 from fbod.inference import writers
 from fbod.inference.sources import is_live
+from fbod.outputs import growing_output, output
 from fbod.trained import TrainedModel
 from search.commands.outputs import refuse_overwriting, require_empty
 
@@ -35,7 +36,7 @@ def detect(
     """Return what was wrong with any file that could not be read to its end."""
     findings, live, started = Findings(audit=True), is_live(target), time.perf_counter()
     sources, detecting = model.sources(target, findings), model.detecting(confidence, tiled)
-    refuse_overwriting([outputs.table, outputs.video, outputs.coco], sources)
+    refuse_overwriting(outputs.table, outputs.video, outputs.coco)
     require_empty(outputs.events)
     frames = boxes = 0
     with ExitStack() as stack, console.status("Detecting") as status:
@@ -44,10 +45,15 @@ def detect(
             raise InputError(
                 next(iter(findings.faults), "The stream ended before its first frame.")
             )
-        blocks = [writers.table(outputs.table, live)]
-        blocks += [writers.annotated_video(outputs.video)] if outputs.video else []
-        blocks += [writers.coco(outputs.coco, model.names, Path(target))] if outputs.coco else []
-        blocks += [writers.events(outputs.events, live)] if outputs.events else []
+        table = stack.enter_context((growing_output if live else output)(outputs.table))
+        blocks = [writers.table(table, live)]
+        if outputs.video:
+            blocks.append(writers.annotated_video(outputs.video))
+        if outputs.coco:
+            coco = stack.enter_context(output(outputs.coco))
+            blocks.append(writers.coco(coco, model.names, Path(target)))
+        if outputs.events:
+            blocks.append(writers.events(outputs.events, live))
         takers = list(map(stack.enter_context, blocks))
         try:
             for found in chain([first], stream):

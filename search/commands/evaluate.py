@@ -1,15 +1,14 @@
 """`fbod-search evaluate`: a model's figures on a data set's test clips."""
 
 import json
+import math
 from pathlib import Path
 
 import numpy as np
 from rich.console import Console
 
-from fbod.data.clip import Clip
 from fbod.data.dataset import read_test_clips
 from fbod.data.readers.annotation import Findings
-from fbod.errors import InputError
 from fbod.evaluation.detection import detect
 from fbod.evaluation.evaluate import truth_of
 from fbod.evaluation.metrics import Matches
@@ -21,12 +20,13 @@ from search.wording import PROTOCOLS, first_few
 
 def evaluate(model: TrainedModel, path: Path, data: Data, as_json: bool, console: Console) -> None:
     findings = Findings()
-    clips = _unstudied_test_clips(model, path, data, findings)
+    classes = data.classes or model.label_names
+    clips = read_test_clips(path, classes, model.studied, findings, **data.layout)
     frames = model.frames(clips)
     windows = np.arange(len(frames))
     (found,), truth = detect([model.runner()], frames, windows), truth_of(frames, windows)
     matches = Matches.of(found, truth)
-    metrics, by_grade = matches.metrics(model.protocol), matches.recall_by_grade()
+    metrics, by_grade = matches.defined_metrics(model.protocol), matches.recall_by_grade()
     by_class = {
         name: own.metrics(model.protocol)["ap50"]
         for number, name in enumerate(model.names)
@@ -41,12 +41,14 @@ def evaluate(model: TrainedModel, path: Path, data: Data, as_json: bool, console
             "clips": frames.clip_names,
             "notes": findings.notes,
         }
-        print(json.dumps(metrics | details | operating))
+        figures = (metrics | details | operating).items()
+        print(json.dumps({key: None if _is_undefined(value) else value for key, value in figures}))
         return
 
     def show(rows: dict[str, float], indent: str = "") -> None:
         for name, value in rows.items():
-            console.print(f"{indent + name:23} {value:.3f}")
+            text = "undefined, as there is no box" if _is_undefined(value) else f"{value:.3f}"
+            console.print(f"{indent + name:23} {text}")
 
     for note in findings.notes:
         console.print(note)
@@ -62,16 +64,5 @@ def evaluate(model: TrainedModel, path: Path, data: Data, as_json: bool, console
         console.print(f"{'false alarms an hour':23} {hourly:,.0f}")
 
 
-def _unstudied_test_clips(
-    model: TrainedModel, path: Path, data: Data, findings: Findings
-) -> list[Clip]:
-    clips = []
-    for clip in read_test_clips(path, data.classes or model.label_names, findings, **data.layout):
-        new = np.setdiff1d(clip.frames, list(model.studied.frames_of(clip.footage)))
-        studied = len(clip.frames) - len(new)
-        findings.left_out["frames that the model was trained or selected on"] += studied
-        if len(new):
-            clips.append(clip.only(new.astype(clip.frames.dtype)))
-    if not clips:
-        raise InputError(f"{path}: the model was trained or selected on all of its test frames.")
-    return clips
+def _is_undefined(value: object) -> bool:
+    return isinstance(value, float) and math.isnan(value)

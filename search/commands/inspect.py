@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.table import Table
 
 from fbod.data.audit import Audit
-from fbod.errors import InputError
-from fbod.storage import published
+from fbod.errors import InputError, printable
+from fbod.outputs import output
 from search.report.pictures import contact_sheet
 from search.wording import LISTED, first_few
 
@@ -27,11 +27,11 @@ def inspect(audit: Audit, sheet: Path, as_json: bool, console: Console) -> bool:
 
 
 def _draw(audit: Audit, sheet: Path) -> str | None:
-    if not cv2.haveImageWriter(sheet.name):
+    if not cv2.haveImageWriter(printable(sheet.name)):
         raise InputError(f"{sheet}: a contact sheet must end in .jpg or .png.")
     if (picture := contact_sheet(audit.clips)) is None:
         return None
-    with published(sheet) as draft:
+    with output(sheet) as draft:
         draft.write_bytes(cv2.imencode(sheet.suffix, picture)[1].tobytes())
     return str(sheet)
 

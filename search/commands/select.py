@@ -14,6 +14,7 @@ from fbod.data.readers.annotation import Findings
 from fbod.errors import InputError
 from fbod.inference.stream import moments_of
 from fbod.inference.writers import frames_to_label
+from fbod.outputs import output
 from fbod.spreadsheets import csv_rows
 from fbod.trained import TrainedModel
 from search.commands.outputs import refuse_overwriting, require_empty
@@ -35,7 +36,7 @@ def select(model: TrainedModel, request: Request, console: Console) -> list[str]
     """Return what was wrong with any file that could not be read to its end."""
     findings = Findings(audit=True)
     pool = model.footage(request.pool, findings)
-    refuse_overwriting([request.table], pool)
+    refuse_overwriting(request.table)
     require_empty(request.frames)
     blur = BlurFilter.read(request.sharp, model) if request.sharp else None
     labelled = LabelledFrames() if request.include_labelled else _labelled(model, request)
@@ -50,7 +51,7 @@ def select(model: TrainedModel, request: Request, console: Console) -> list[str]
         causes = " ".join(faults[:1] + findings.notes + crowded)
         raise InputError(f"{request.pool}: no frame is left to choose. {causes}{way_out}")
 
-    with csv_rows(request.table, ("path", "frame", "uncertainty")) as write:
+    with output(request.table) as draft, csv_rows(draft, ("path", "frame", "uncertainty")) as write:
         for footage, frame, uncertainty in chosen.choices:
             write([str(footage.file_of(frame)), frame, uncertainty])
     if request.frames:

@@ -13,7 +13,7 @@ from fbod.data.audit import Audit
 from fbod.data.dataset import Dataset
 from fbod.data.letterbox import DEFAULT_LONGEST_SIDE, default_size
 from fbod.data.sizing import box_sides
-from fbod.errors import InputError
+from fbod.errors import InputError, printable
 from fbod.models import ModelSpec
 from fbod.storage import write_text
 from search.execution.machine import Machine
@@ -46,7 +46,7 @@ def write_starter(audit: Audit, data: Path, options: dict[str, Any], file: Path)
     )
     templates.filters["yaml"] = json.dumps  # a user's names stay text
     text = templates.get_template("starter.yaml.jinja").render(
-        name=data.resolve().stem[:80] or "footage",
+        name=printable(data.resolve().stem)[:80] or "footage",
         path=os.path.relpath(data.resolve(), file.resolve().parent),
         options={key: value for key, value in options.items() if value is not None},
         found=found,

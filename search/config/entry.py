@@ -1,16 +1,15 @@
 """An entry under `strategies`: a strategy and the space of settings to search for it."""
 
-import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from fbod.active.cycles import Labelling
 from fbod.models import MODELS, ModelSpec
-from fbod.recipe import Recipe
+from fbod.recipe import PriorBoxes, Recipe
 from search.config.source import Node
-from search.config.space import Choice, Dimension, choice_of, read_dimension
+from search.config.space import Choice, Dimension, as_stored, choice_of, read_dimension
 from search.config.values import is_short_line, read_value
 from search.setting import Setting
 from strategies.registry import (
@@ -49,7 +48,7 @@ class Entry:
         def value(key: str, default: Any) -> Any:
             if key in self.searched:
                 return draw(key, self.space[key], default)
-            return self.space[key].examples[0] if key in self.space else default
+            return self.space[key].examples[0] if key in self.space else as_stored(default)
 
         picked_by = value("pick", None)
         parameters = settle(self.strategy, picked_by, value)
@@ -64,6 +63,9 @@ class Entry:
         }
         prior = value("prior", "all")
         return Setting(self.strategy, parameters, prior, model, Recipe(**recipe), self.labelling)
+
+    def with_values(self, values: dict[str, Any]) -> Setting:
+        return self.setting(lambda key, *_: values[key])
 
     def files(self) -> dict[str, Path]:
         """Return the files of weights that it may start from, by key and position."""
@@ -99,7 +101,7 @@ def read_entry(node: Node, shared: Space, labelling: Labelling | None) -> Entry:
         known = [key for part in (*own, *discrepancies) for key in part.parameters]
         node.children([*known, "name", "label", "prior", "pick", "training"])
     if "prior" in keys:
-        space["prior"] = read_dimension(Literal["all", "easy"], keys["prior"])
+        space["prior"] = read_dimension(PriorBoxes, keys["prior"])
     overrides = read_training(keys["training"]) if "training" in keys else {}
     label = read_value(str, keys["label"]).strip() if "label" in keys else strategy.name
     if not is_short_line(label):
@@ -129,16 +131,10 @@ def _read_parameters(parts: Iterable[Registered], keys: dict[str, Node], parent:
             if key in keys and parameter.annotation is Discrepancy:
                 space[key] = _names(DISCREPANCIES, keys[key])
             elif key in keys:
-                space[key] = read_dimension(_annotation(parameter), keys[key])
+                space[key] = read_dimension(part.annotation(key), keys[key])
             elif parameter.default is parameter.empty:
                 raise parent.error(f"{part.name} needs a value for {key!r}")
     return space
-
-
-def _annotation(parameter: inspect.Parameter) -> Any:
-    if parameter.annotation is not parameter.empty:
-        return parameter.annotation
-    return Any if parameter.default in (parameter.empty, None) else type(parameter.default)
 
 
 def _names(registry: Registry, node: Node) -> Choice:

@@ -9,6 +9,7 @@ from annotated_types import Ge, Gt, Interval
 from pydantic import AfterValidator, BeforeValidator
 
 from fbod.data.assembly import Layout
+from fbod.data.dataset import FrameStep
 from fbod.data.label_noise import LabelNoise
 from fbod.data.letterbox import Side
 from fbod.data.readers import FormatName
@@ -18,6 +19,7 @@ from fbod.training.grades import EASY_SHARE
 
 MAX_TRIALS = 10_000
 DEFAULT_TRIALS = 20
+LEAST_STALL_SECONDS, USUAL_STALL_SECONDS = 30.0, 300.0
 SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
 
@@ -28,8 +30,13 @@ def _seconds(duration: Any) -> float:
     return float(match[1]) * SECONDS[match[2] or "s"]
 
 
+Duration = Annotated[float, BeforeValidator(_seconds), Gt(0)]
+
+
 def _anchored(uri: str) -> str:
-    """A relative SQLite path must not depend on when it is opened: Ray starts in another folder."""
+    """A relative path must not depend on when it is opened: Ray starts in another folder."""
+    if folder := re.fullmatch(r"(?:file:)?(?!/|databricks(?:-uc)?$)([^:]+)", uri):
+        return Path(folder[1]).expanduser().resolve().as_uri()
     return re.sub(r"^sqlite:///(?=[^/])", lambda start: f"{start[0]}{Path.cwd()}/", uri)
 
 
@@ -50,7 +57,7 @@ class Data:
     path: Path | None = None
     synthetic: Synthetic | None = None
     size: tuple[Side, Side] | None = None
-    frame_step: Annotated[int, Ge(1)] = 1
+    frame_step: FrameStep = 1
     classes: list[str] | None = None
     easy_share: Annotated[float, Interval(gt=0, lt=1)] = EASY_SHARE
     label_noise: LabelNoise = field(default_factory=LabelNoise)
@@ -75,7 +82,8 @@ class Search:
     metric: list[Literal["ap50", "ap75", "ap", "fdr"]] = field(default_factory=lambda: ["ap50"])
     sampler: Literal["tpe", "random", "grid"] = "tpe"
     prune: bool = False
-    time_budget: Annotated[float, BeforeValidator(_seconds), Gt(0)] | None = None
+    time_budget: Duration | None = None
+    stall_limit: Duration | None = None
     storage: Annotated[str, AfterValidator(_database_url)] | None = None
     keep: Literal["best", "all"] = "best"
 
@@ -91,6 +99,12 @@ class Search:
     @property
     def most_trials(self) -> int:
         return self.trials or (MAX_TRIALS if self.sampler == "grid" else DEFAULT_TRIALS)
+
+    @property
+    def stall_seconds(self) -> float:
+        """How long a trial may go without a step. A short budget cannot wait as long."""
+        usual = min(USUAL_STALL_SECONDS, self.time_budget or USUAL_STALL_SECONDS)
+        return self.stall_limit or max(LEAST_STALL_SECONDS, usual)
 
     @property
     def ranking_metric(self) -> str:

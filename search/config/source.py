@@ -3,16 +3,18 @@
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import RoundTripConstructor
+from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.scalarbool import ScalarBoolean
 
 from fbod.data.readers.parsing import decoded
 from fbod.errors import InputError
+from strategies.checks import one_of, suggest
 
 MAX_BYTES = 2**18
 MAX_VALUES = 50_000  # aliases can make a few lines stand for billions
@@ -24,6 +26,7 @@ class Node:
     key: str  # dotted
     origin: str  # file and line, or the option that set it
     base: Path  # what a path in it is relative to
+    text: str | None = None  # of a scalar that YAML does not take for text
 
     @classmethod
     def of(cls, value: Any, key: str, file: Path) -> "Node":
@@ -44,6 +47,10 @@ class Node:
             return [child.plain() for child in self.value]
         return self.value
 
+    @property
+    def as_written(self) -> Any:
+        return self.plain() if self.text is None else self.text
+
     def child(self, key: str, value: Any) -> "Node":
         """Return a node for a value that the user implied here."""
         return Node(value, f"{self.key}.{key}".lstrip("."), self.origin, self.base)
@@ -63,17 +70,28 @@ class Node:
 
     def one_of(self, names: Collection[str], kind: str, hint: str = "") -> str:
         """Return the name that the value spells, in any letter case."""
-        text = str(self.plain())
-        for name in sorted(names, key=lambda name: name != text):
-            if name.lower() == text.lower():
-                return name
-        raise self.error(f"unknown {kind} {text!r}. {suggest(text, names)}{hint}")
+        try:
+            return one_of(str(self.as_written), names, kind)
+        except InputError as error:
+            raise self.error(f"{error}{hint}") from error
 
 
-def suggest(word: str, names: Collection[str]) -> str:
-    nearest = get_close_matches(word.lower(), names, n=1, cutoff=0.5)
-    hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
-    return f"{hint}Valid here: {', '.join(sorted(names)) or 'nothing'}"
+@dataclass(frozen=True)
+class _Scalar:
+    """A number, date or truth value, with its text: `1.10` may be meant as a name."""
+
+    value: Any
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class _KeepingText(RoundTripConstructor):
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        value = super().construct_object(node, deep)
+        typed = isinstance(node, ScalarNode) and not isinstance(value, str | None)
+        return _Scalar(value, node.value) if typed else value
 
 
 def read_source(path: Path, overrides: Sequence[str] = ()) -> Node:
@@ -118,14 +136,16 @@ def _parse(content: str, place: Node, numbered: bool) -> Node:
                 child.origin = origin(lines[key][0]) if key in lines else node.origin
                 children[str(key)] = convert(value, child, counter)
             node.value = children if isinstance(raw, dict) else list(children.values())
+        elif isinstance(raw, _Scalar):
+            node.value, node.text = _scalar(raw.value, node), raw.text
         else:
             node.value = _scalar(raw, node)
         return node
 
+    yaml = YAML()
+    yaml.Constructor = _KeepingText
     try:
-        return convert(
-            YAML().load(content), Node(None, place.key, place.origin, place.base), count()
-        )
+        return convert(yaml.load(content), Node(None, place.key, place.origin, place.base), count())
     except (YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or str(error).partition("\n")[0]
@@ -152,7 +172,11 @@ def _put(parent: Node, keys: list[str], node: Node) -> None:
     if isinstance(parent.value, str):  # a bare name is short for {name: ...}
         parent.value = {"name": parent.child("name", parent.value)}
     if isinstance(parent.value, list):
-        key: Any = _position(parent, keys[0], node)
+        names = [str(_name_of(member).as_written) for member in parent.value]
+        # A label may hold dots of its own.
+        end = next((n for n in range(len(keys), 1, -1) if ".".join(keys[:n]) in names), 1)
+        keys = [".".join(keys[:end]), *keys[end:]]
+        key: Any = _position(parent, names, keys[0], node)
     else:
         key, parent.value = keys[0], parent.children()
         blank = Node(None, parent.child(key, None).key, node.origin, node.base)
@@ -163,12 +187,15 @@ def _put(parent: Node, keys: list[str], node: Node) -> None:
         _put(parent.value[key], keys[1:], node)
 
 
-def _position(parent: Node, key: str, node: Node) -> int:
+def _position(parent: Node, names: list[str], key: str, node: Node) -> int:
     """Find a list's member by its number, label or name."""
-    members = parent.plain()
-    names = [str(m.get("label", m.get("name")) if isinstance(m, dict) else m) for m in members]
     if key in names:
         return names.index(key)
     if key.isdecimal() and int(key) < len(names):
         return int(key)
     raise node.error(f"{parent.key} has no member {key!r}. {suggest(key, names)}")
+
+
+def _name_of(member: Node) -> Node:
+    keys = member.value if isinstance(member.value, dict) else {}
+    return keys.get("label") or keys.get("name") or member

@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, get_args, get_origin
 
 from search.config.sections import MAX_TRIALS
 from search.config.source import Node
 from search.config.values import read_value
+from strategies.checks import without_none
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,21 @@ Dimension = Choice | Range
 def read_dimension(annotation: Any, node: Node) -> Dimension:
     if isinstance(node.value, dict):
         return _read_range(annotation, node)
-    values = [read_value(annotation, item) for item in node.items()]
-    return choice_of([str(value) if isinstance(value, Path) else value for value in values], node)
+    kind = without_none(annotation)
+    kind = get_args(kind)[0] if get_origin(kind) is Annotated else kind
+    # Where a value is itself a list, only a list of lists is a choice.
+    is_one_value = (get_origin(kind) or kind) in (list, tuple) and not any(
+        isinstance(item.value, list) for item in node.items()
+    )
+    items = [node] if is_one_value else node.items()
+    return choice_of([as_stored(read_value(annotation, item)) for item in items], node)
+
+
+def as_stored(value: Any) -> Any:
+    """Return `value` as JSON gives it back, so that a setting equals its stored self."""
+    if isinstance(value, list | tuple):
+        return list(map(as_stored, value))
+    return str(value) if isinstance(value, Path) else value
 
 
 def choice_of(values: list[Any], node: Node) -> Choice:

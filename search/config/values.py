@@ -1,16 +1,13 @@
-"""Checking the user's values against type annotations."""
+"""Reading the file's values as the types that their annotations give."""
 
 import dataclasses
 import re
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, get_args, get_origin
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
-
+from fbod.errors import InputError
 from search.config.source import Node
-
-Section = TypeVar("Section")
-LENIENT = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True, arbitrary_types_allowed=True)
+from strategies.checks import checked, is_words, without_none
 
 
 def read_value(annotation: Any, node: Node) -> Any:
@@ -20,34 +17,28 @@ def read_value(annotation: Any, node: Node) -> Any:
         if node.value is None or str(node.value).lower() in words:
             return node.value and node.value.lower()
         return read_value(Path, node)
-    if type(None) in options and len(options) == 2:
-        if node.value is None and not dataclasses.is_dataclass(options[0]):
-            return None
-        return read_value(options[0], node)
-    if dataclasses.is_dataclass(annotation):
-        return read_section(annotation, node)  # type: ignore[arg-type]
-    if get_origin(annotation) is list:
-        return [read_value(options[0], item) for item in node.items() if item.value is not None]
-    if get_origin(annotation) is Literal and all(isinstance(option, str) for option in options):
-        return node.one_of(options, "value")
-    if annotation is Path:
+    required = without_none(annotation)
+    if dataclasses.is_dataclass(required):
+        return read_section(required, node)  # type: ignore[arg-type]
+    if node.value is None and required is not annotation:
+        return None
+    if get_origin(required) is list:
+        items = (item for item in node.items() if item.value is not None)
+        return [read_value(get_args(required)[0], item) for item in items]
+    if required is Path:
         return (node.base / Path(read_value(str, node)).expanduser()).resolve()
-    raw = node.plain()
+    is_text = required is str or is_words(required)
     try:
-        value = TypeAdapter(annotation, config=LENIENT).validate_python(raw)
-    except ValidationError as error:
-        cause = error.errors()[0]["msg"].removeprefix("Input ").removeprefix("Value error, ")
-        raise node.error(cause + f", but is {raw!r}" * ("@" not in str(raw))) from error
-    if isinstance(raw, bool) and not isinstance(value, bool):
-        raise node.error(f"should be a number, but is {str(raw).lower()}")
-    return value
+        return checked(required, node.as_written if is_text else node.plain())
+    except InputError as error:
+        raise node.error(str(error)) from error
 
 
 def is_short_line(text: str) -> bool:
-    return bool(re.fullmatch(r"[^\x00-\x1f\x7f-\x9f]{1,100}", text))
+    return bool(re.fullmatch(r"[^\x00-\x1f\x7f-\x9f\udc80-\udcff]{1,100}", text))
 
 
-def read_section(kind: type[Section], node: Node) -> Section:
+def read_section[Section](kind: type[Section], node: Node) -> Section:
     """Fill a dataclass, whose own checks may raise `ValueError`."""
     fields = {field.name: field.type for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
     values = {key: read_value(fields[key], child) for key, child in node.children(fields).items()}

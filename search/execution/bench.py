@@ -6,7 +6,9 @@ from pathlib import Path
 
 import torch
 
+from fbod.data.dataset import ROLES
 from fbod.data.frameset import FrameSet
+from fbod.device import best_device
 from fbod.evaluation.metrics import Protocol
 from fbod.models import ModelSpec
 from fbod.recipe import Recipe
@@ -28,6 +30,7 @@ class Assignment:
     protocol: Protocol
     metric: str
     share: Allotment
+    stall_seconds: float
 
 
 class Bench:
@@ -37,14 +40,12 @@ class Bench:
             plugin.run()
         torch.set_num_threads(assignment.share.cpus)
         self.assignment, self.folder = assignment, assignment.folder
-        self._material = assignment.material.on_this_machine()
-        self._device = torch.device("cuda" if assignment.share.gpus else "cpu")
-        self._frame_sets: dict[str, FrameSet] = {}
+        self.material = assignment.material.on_this_machine()
+        self._device = best_device() if assignment.share.gpus else torch.device("cpu")
+        self._frame_sets = {role: self.material.frames(role) for role in ROLES}
         self._trainer: Trainer | None = None
 
     def frames(self, role: str) -> FrameSet:
-        if role not in self._frame_sets:
-            self._frame_sets[role] = self._material.frames(role)
         return self._frame_sets[role]
 
     def trainer(self, model: ModelSpec, recipe: Recipe, classifiers: int = 1) -> Trainer:

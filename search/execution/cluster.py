@@ -1,6 +1,5 @@
 """A user's Ray cluster: what its nodes offer, and whether they can see what a trial needs."""
 
-import secrets
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -10,6 +9,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from fbod.errors import InputError
+from fbod.storage import draft_of
 from search.execution.machine import Allotment, Machine
 from search.folder import SearchFolder
 
@@ -19,7 +19,9 @@ CHECK_SECONDS = 180
 def machines() -> dict[str, Machine]:
     """Return the nodes that are up, by id."""
     return {
-        node["NodeID"]: Machine(int(offers.get("CPU", 0)), int(offers.get("GPU", 0)))
+        node["NodeID"]: Machine(
+            int(offers.get("CPU", 0)), int(offers.get("GPU", 0)), offers.get("memory", 0)
+        )
         for node in ray.nodes()
         if node["Alive"] and (offers := node["Resources"])
     }
@@ -43,7 +45,7 @@ def check_nodes(share: Allotment, folder: SearchFolder, needed: Sequence[Path]) 
         unseen = [path for path in paths if not os.access(path, os.R_OK)]
         return socket.gethostname(), (found or ["none"])[0], unseen[:1]
 
-    mark = folder.path / f".nodes.{secrets.token_hex(4)}.part"
+    mark = draft_of(folder.path / "nodes")
     mark.touch()
     paths, task = [str(path) for path in (mark, *needed)], ray.remote(num_cpus=0)(look)
     asked: list[Any] = [

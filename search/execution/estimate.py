@@ -8,12 +8,13 @@ from statistics import fmean
 from rich.console import Console
 
 from fbod.data.dataset import ROLES
-from fbod.processes import process_pool
+from fbod.storage import is_whole
 from search.config.experiment import Experiment
 from search.execution.bench import Assignment
 from search.execution.stages import curve_frames
-from search.execution.timing import Timing, measure
+from search.execution.timing import Timing, measure_apart
 from search.execution.workload import Planned, jobs_for
+from search.folder import SearchFolder
 from search.jobs import Job, PriorJob, Trial, TrialJob
 from search.material import Material
 from search.sampling import Sampler
@@ -57,7 +58,7 @@ def print_estimate(console: Console, experiment: Experiment, assignment: Assignm
 def _missing_jobs(experiment: Experiment, assignment: Assignment) -> list[Job]:
     search, folder = experiment.search, assignment.folder
     done: Counter[tuple[str, str, int]] = Counter(
-        (t.label, t.stage, t.seed) for t in folder.trials() if folder.result(t.name)
+        (t.label, t.stage, t.seed) for t in folder.trials() if _is_over(folder, t.name)
     )
     searching: list[Planned] = []
     confirming: list[Planned] = []
@@ -73,7 +74,12 @@ def _missing_jobs(experiment: Experiment, assignment: Assignment) -> list[Job]:
         seeds = [s for s in search.confirm_seeds if missing or not done[entry.label, "confirm", s]]
         confirming += [(entry.label, "confirm", seed, history[0][0].setting) for seed in seeds]
     jobs = jobs_for(searching + confirming, assignment.material.dataset.graded)
-    return [job for job in jobs if isinstance(job, TrialJob) or not folder.result(job.name)]
+    return [job for job in jobs if isinstance(job, TrialJob) or not _is_over(folder, job.name)]
+
+
+def _is_over(folder: SearchFolder, job: str) -> bool:
+    result = is_whole(folder.result_file(job)) and folder.result(job)
+    return bool(result and not result.passing)
 
 
 def _print_jobs(console: Console, experiment: Experiment, jobs: list[Job]) -> None:
@@ -118,10 +124,7 @@ def _timings(jobs: list[Job], assignment: Assignment) -> tuple[float, dict[str, 
     settings, share = {_shape(job): _setting(job) for job in jobs}, assignment.share
     rivals = 1 if share.gpus == 1 else min(share.slots, MAX_RIVAL_PROCESSES)
     asked = time.time()
-    with process_pool(rivals, "spawn") as pool:
-        ready, timings = next(
-            pool.map(measure, [assignment] * rivals, [list(settings.values())] * rivals)
-        )
+    ready, timings = measure_apart(assignment, list(settings.values()), rivals)
     return ready - asked, dict(zip(settings, timings, strict=True))
 
 

@@ -15,14 +15,15 @@ class Housekeeper:
     Format 1 promised a model in every trial's folder, so what it stored is not touched.
     """
 
-    def __init__(self, folder: SearchFolder, search: Search) -> None:
-        self._folder, self._search = folder, search
+    def __init__(self, folder: SearchFolder, search: Search, kept: Iterable[str]) -> None:
+        self._folder, self._search, self._promised = folder, search, set(kept)
         self._leaders: dict[str, list[Finished]] = {}
         self._kept: dict[str, TrialJob] = {}
         self._own: set[str] = set()
 
     def add(self, job: Job, result: Result) -> None:
-        if self._search.keep != "all" and format_of(self._folder.result_file(job.name)) > 1:
+        promised = self._search.keep == "all" or job.name in self._promised
+        if not promised and format_of(self._folder.result_file(job.name)) > 1:
             self._own.add(job.name)
         if not isinstance(job, TrialJob):
             return
@@ -31,7 +32,8 @@ class Housekeeper:
             return
         self._kept[job.name] = job
         if job.trial.stage == "search":
-            rivals = [*self._leaders.get(job.trial.label, []), (job.trial, result)]
+            earlier = self._leaders.get(job.trial.label, [])
+            rivals = [*(each for each in earlier if each[0] != job.trial), (job.trial, result)]
             rivals.sort(key=lambda finished: finished[0].number)
             best, metrics = best_of(rivals, self._search.ranking_metric), self._search.metric
             front = pareto_front(rivals, metrics) if len(metrics) > 1 else []

@@ -1,29 +1,37 @@
-"""Sharing the cores and GPUs of one machine, or of a cluster's nodes, out among trials."""
+"""Sharing the cores, GPUs and memory of one machine, or of a cluster's nodes, out among trials."""
 
-import os
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
-import torch
-
+from fbod.device import gpu_count
 from fbod.errors import InputError
 from search.config.experiment import Experiment
+from search.limits import usable_cores, usable_memory
+from search.setting import Setting
 
 MAX_CPUS_PER_GPU = 8
+# Measured, and rounded up: a worker's libraries on a CPU and beside a GPU.
+CPU_WORKER_BYTES, GPU_WORKER_BYTES = 0.8e9, 3e9
+PARAMETER_BYTES = 32  # with its gradient, its moments, and their copies for a checkpoint
+# Activations grow with a network's width, and so with the root of its parameters.
+PIXEL_BYTES_PER_ROOT = 1.6
 
 
 @dataclass(frozen=True)
 class Machine:
     cores: int
     cards: int
+    memory: float = math.inf  # bytes
 
     @classmethod
     def here(cls) -> "Machine":
-        usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-        return cls(len(usable) if usable else os.cpu_count() or 1, torch.cuda.device_count())
+        return cls(usable_cores(), gpu_count(), usable_memory())
 
-    def places(self, cpus: int, gpus: float) -> int:
-        return min(self.cores // cpus, self.cards * int(1 / gpus) if gpus else self.cores)
+    def places(self, cpus: int, gpus: float, memory: float = 1.0) -> int:
+        """How many such trials it has room for. Memory is an estimate, so it always allows one."""
+        by_gpus = self.cards * int(1 / gpus) if gpus else self.cores
+        return int(min(self.cores // cpus, by_gpus, max(1, self.memory / memory)))
 
 
 @dataclass(frozen=True)
@@ -37,7 +45,9 @@ class Allotment:
         return f"{self.slots} at a time, each on {each}"
 
 
-def share_out(experiment: Experiment, machines: Collection[Machine]) -> Allotment:
+def share_out(
+    experiment: Experiment, machines: Collection[Machine], size: tuple[int, int]
+) -> Allotment:
     asked = experiment.resources
     gpus = int(any(each.cards for each in machines)) if asked.gpus is None else asked.gpus
     able = [each for each in machines if each.places(1, gpus)]
@@ -54,4 +64,15 @@ def share_out(experiment: Experiment, machines: Collection[Machine]) -> Allotmen
         cropped = all(s.recipe.crop for settings in experiment.extremes.values() for s in settings)
         usual = 1 if cropped else min(each.cores for each in able)
     cpus = asked.cpus or usual
-    return Allotment(cpus, gpus, sum(each.places(cpus, gpus) for each in able))
+    memory = GPU_WORKER_BYTES if gpus else max(_memory(s, size) for s in experiment.settings)
+    return Allotment(cpus, gpus, sum(each.places(cpus, gpus, memory) for each in able))
+
+
+def _memory(setting: Setting, size: tuple[int, int]) -> float:
+    """Estimate the bytes of a trial on a CPU. The frames are mapped files, which all share."""
+    recipe, peers = setting.recipe, setting.make_strategy().exchange.peers
+    parameters = sum(each.numel() for each in setting.model.outline().parameters())
+    pixels = recipe.batch_size * math.prod(min(side, recipe.crop or side) for side in size)
+    at_once = peers if recipe.exchange_every == "batch" else 1
+    activations = at_once * pixels * PIXEL_BYTES_PER_ROOT * math.sqrt(parameters)
+    return CPU_WORKER_BYTES + peers * parameters * PARAMETER_BYTES + activations

@@ -1,29 +1,39 @@
 """What to run next: priors before their trials, the search before its confirmation."""
 
+import logging
 import re
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from fbod.storage import read_json, write_json
+from fbod.storage import is_whole, read_json, write_json
 from search.config.experiment import Experiment
 from search.execution.housekeeping import Housekeeper
+from search.execution.stalls import stall_in
 from search.execution.workload import Workload
 from search.folder import SearchFolder
 from search.jobs import Job, Result, Trial, TrialJob, TrialStage
-from search.results.standings import standings
+from search.results.standings import Standing, standings, winner
 from search.sampling import Sampler
 from search.setting import Setting
 
-MAX_ATTEMPTS = 3  # of a job whose worker dies
+# In one epoch. A stall may be a machine that slept, so even that gets a second attempt.
+MAX_ATTEMPTS, STALLED_ATTEMPTS = 3, 2
 # Trials that fail alike before any succeeds. Diverging may be down to the drawn settings alone.
 HOPELESS_FAILURES, HOPELESS_DIVERGENCES = 3, 10
+
+log = logging.getLogger("fbod")
 
 
 class Planner:
     def __init__(
-        self, experiment: Experiment, folder: SearchFolder, graded: bool, slots: int
+        self,
+        experiment: Experiment,
+        folder: SearchFolder,
+        graded: bool,
+        slots: int,
+        kept: Iterable[str] = (),
     ) -> None:
         self._search, self._folder, self._graded, self._slots = (
             experiment.search,
@@ -40,12 +50,13 @@ class Planner:
         self.jobs: dict[str, Job] = {}  # every job known so far, by name
         self.results: dict[str, Result] = {}
         self.running: set[str] = set()
-        self._housekeeper = Housekeeper(folder, experiment.search)
+        self._housekeeper = Housekeeper(folder, experiment.search, kept)
         self._any_succeeded, self._failures = False, list[str]()
         self.workload = Workload(experiment, self._wanted, graded)
         for trial in self._trials:
             if trial.label in self._samplers:
                 self._enlist(trial)
+        self._require_the_winner()
         self._tidy()
         self._spent_before = sum(result.seconds for result in self.results.values()) / slots
         self._started = time.monotonic()
@@ -65,10 +76,11 @@ class Planner:
 
     def finish(self, name: str) -> None:
         """Take note that a job's worker has returned, or has died."""
-        if result := self._folder.result(name):
+        result = self._folder.result(name)
+        if result and not result.passing:
             self._enter(self.jobs[name], result)
-        elif self._died_too_often(name):
-            self._fail(name, "Its worker kept dying, perhaps for lack of memory.", passing=True)
+        else:
+            self._retry_or_fail(self.jobs[name], result)
         self.running.remove(name)
         self._tidy()
 
@@ -130,8 +142,7 @@ class Planner:
         if self._confirming or any(job.trial.stage == "search" for job in self._waiting):
             return False
         self._confirming = True
-        finished = [(t, self.results[t.name]) for t in self._trials if t.name in self.results]
-        entries = standings(list(self._samplers), finished, self._search)
+        entries = self._standings()
         existing = [(t.label, t.seed, t.setting) for t in self._trials if t.stage == "confirm"]
         for seed in self._search.confirm_seeds:
             for entry in entries:
@@ -150,7 +161,9 @@ class Planner:
         trial_job = TrialJob.of(trial, self._graded)
         for job in trial_job.with_needs:
             if job.name not in self.jobs:
-                self.jobs[job.name], result = job, self._folder.result(job.name)
+                self.jobs[job.name] = job
+                self._start_over_if_damaged(job)
+                result = self._folder.result(job.name)
                 if result and result.passing:
                     self._folder.result_file(job.name).unlink()
                 elif result:
@@ -158,11 +171,37 @@ class Planner:
                     self._enter(job, result)
         if trial.name not in self.results:
             self._waiting.append(trial_job)
-            for name in (prior.name for prior in trial_job.priors if prior.name in self.results):
-                tidied_away = not self._folder.prior_weights(name).exists()
-                if tidied_away and self.results[name].status == "complete":
-                    self._folder.result_file(name).unlink()
-                    del self.results[name]
+            self._require_priors(trial_job)
+
+    def _require_priors(self, job: TrialJob) -> None:
+        """A prior is trained again if its weights were tidied away, or are damaged."""
+        for prior in job.needs:
+            result = self.results.get(prior.name)
+            if result and result.status == "complete":
+                if prior in job.priors and not self._folder.has_weights(prior):
+                    self._start_over(prior)
+                self._start_over_if_damaged(prior)
+
+    def _require_the_winner(self) -> None:
+        if entries := self._standings():
+            trial = winner(entries, self._search.ranking_metric)[0]
+            if not self._folder.has_weights(job := TrialJob.of(trial, self._graded)):
+                log.warning("%s has lost its weights, so it is trained again.", job.title)
+                self._start_over(job)
+                self._enlist(trial)
+
+    def _start_over_if_damaged(self, job: Job) -> None:
+        if damaged := self._folder.damaged_file(job):
+            log.warning("%s is missing or damaged, so %s is trained again.", damaged, job.title)
+            self._start_over(job)
+
+    def _start_over(self, job: Job) -> None:
+        self._folder.start_over(job.name)
+        self.results.pop(job.name, None)
+
+    def _standings(self) -> list[Standing]:
+        finished = [(t, self.results[t.name]) for t in self._trials if t.name in self.results]
+        return standings(list(self._samplers), finished, self._search)
 
     def _enter(self, job: Job, result: Result) -> None:
         self.results[job.name] = result
@@ -180,11 +219,24 @@ class Planner:
         self._folder.write_result(name, result)
         self._enter(self.jobs[name], result)
 
-    def _died_too_often(self, name: str) -> bool:
-        """Count by epoch: a long job that keeps moving on may lose its machine many times."""
-        attempt = name, len(self._folder.curve(name))
-        self._attempts[attempt] += 1
-        return self._attempts[attempt] >= MAX_ATTEMPTS
+    def _retry_or_fail(self, job: Job, result: Result | None) -> None:
+        """The machine let it down, or it stalled. A new worker goes on, unless that recurs."""
+        cause = result.error if result else "Its worker died, perhaps for lack of memory."
+        stall = None if result else stall_in(self._folder.stall_file(job.name))
+        cause, own_fault = stall or (cause, False)
+        if stall:
+            self._folder.stall_file(job.name).replace(self._folder.error_file(job.name))
+        self._folder.result_file(job.name).unlink(missing_ok=True)
+        self._start_over_if_damaged(job)
+        # By epoch: a long job that keeps moving on may lose its machine many times.
+        self._attempts[attempt := (job.name, len(self._folder.curve(job.name)))] += 1
+        if self._attempts[attempt] >= (STALLED_ATTEMPTS if stall else MAX_ATTEMPTS):
+            self._fail(job.name, cause, passing=not own_fault)
+            return
+        log.warning("%s: %s. Trying again.", job.title, cause.rstrip("."))
+        for waiting in self._waiting:
+            if job.name in (each.name for each in waiting.with_needs):
+                self._require_priors(waiting)
 
     def _search_trials(self, label: str) -> list[Trial]:
         return [trial for trial in self._trials if trial.label == label and trial.stage == "search"]
@@ -203,7 +255,7 @@ class Planner:
         budget, record = self._search.time_budget, self._folder.budget
         if budget is None:
             return False
-        if record.exists() and budget <= read_json(record)["seconds"]:
+        if is_whole(record) and budget <= read_json(record)["seconds"]:
             return True
         spent = self._spent_before + time.monotonic() - self._started
         reserved = self.workload.confirmation_seconds(self.jobs, self.results) / self._slots

@@ -80,7 +80,7 @@ class ProgressDisplay:
 
     def _outcome(self, result: Result) -> str:
         if result.status == "failed":
-            return f"failed: {result.error}"
+            return f"{result.outcome}: {result.error}"
         pruned = "pruned at " * (result.status == "pruned")
         area = f", area {result.merit(self._metric):.3f}" * bool(result.cycles)
         return f"{pruned}{self._metric} {result.mean('selection', self._metric):.3f}{area}"

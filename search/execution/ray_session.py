@@ -16,7 +16,8 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
 
-from fbod.errors import InputError
+from fbod.errors import InputError, first_line
+from fbod.storage import draft_folder
 from search import OFFLINE
 from search.execution.machine import Allotment
 from search.folder import SearchFolder
@@ -27,8 +28,21 @@ CONNECT_SECONDS = 5
 LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # Ray heeds it on Linux too, on import
 # Ray would start a worker for each core and wait for them, and Tune would use none.
 NO_IDLE_WORKERS = {"prestart_worker_first_driver": False, "enable_worker_prestart": False}
+# For a busy machine. Ray would run its workers at nice 15, and give up on a slow start or answer.
+PATIENT = {
+    "RAY_worker_niceness": "0",
+    "RAY_gcs_server_port_wait_time_s": "300",
+    "RAY_raylet_start_wait_time_s": "300",
+    "RAY_agent_register_timeout_ms": "300000",
+    "RAY_worker_register_timeout_seconds": "600",
+    "RAY_gcs_server_request_timeout_seconds": "300",
+    "RAY_gcs_rpc_server_connect_timeout_s": "60",
+    "RAY_health_check_failure_threshold": "60",
+}
+START_ATTEMPTS = 3  # one limit, of 30 seconds, cannot be set
 QUIET = {
     "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # it answers SIGTERM with a dump of the stack
     "RAY_DISABLE_IMPORT_WARNING": "1",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # else Ctrl-C would look like the end of the search
@@ -40,25 +54,31 @@ QUIET = {
 def local_ray(share: Allotment) -> Iterator[Path]:
     """Yield a scratch folder that lives as long as Ray does."""
     # With a token of its own, Ray neither writes one to the home folder nor prints that it did.
+    os.environ.update(PATIENT | os.environ)
     os.environ.update(LOOPBACK_ONLY, RAY_AUTH_TOKEN=secrets.token_hex(32))
     import ray._private.node
 
     # Even without the dashboard this starts a server that queries cloud metadata services.
     ray._private.node.Node.start_api_server = lambda self, **_: None  # type: ignore[method-assign]
-    with (
-        _scratch_folder() as scratch,
-        _session(
-            scratch,
-            address="local",
-            num_cpus=share.cpus * share.slots,
-            num_gpus=math.ceil(share.slots / int(1 / share.gpus)) if share.gpus else 0,
-            resources={"TPU": 0},  # looking for one may query cloud metadata
-            object_store_memory=OBJECT_STORE_BYTES,
-            include_dashboard=False,
-            _system_config=dict(NO_IDLE_WORKERS),
-            _temp_dir=str(scratch),
-        ),
-    ):
+    options = {
+        "address": "local",
+        "num_cpus": share.cpus * share.slots,
+        "num_gpus": math.ceil(share.slots / int(1 / share.gpus)) if share.gpus else 0,
+        "resources": {"TPU": 0},  # looking for one may query cloud metadata
+        "object_store_memory": OBJECT_STORE_BYTES,
+        "include_dashboard": False,
+    }
+    with _scratch_folder() as scratch, contextlib.ExitStack() as stack:
+        for attempt in range(1, START_ATTEMPTS + 1):
+            private = {"_system_config": dict(NO_IDLE_WORKERS), "_temp_dir": str(scratch)}
+            try:
+                stack.enter_context(_session(scratch, **options, **private))
+                break
+            except Exception as error:  # Ray raises the bare class
+                if attempt == START_ATTEMPTS:
+                    raise OSError(
+                        f"Ray does not start. The machine may be too busy: {first_line(error)}"
+                    ) from error
         yield scratch
 
 
@@ -80,8 +100,8 @@ def joined_cluster(address: str) -> Iterator[None]:
 @contextlib.contextmanager
 def shared_scratch(folder: SearchFolder) -> Iterator[Path]:
     """On a cluster, Tune needs a scratch folder that every node sees."""
-    with tempfile.TemporaryDirectory(".part", ".tune.", folder.path, True) as scratch:
-        yield Path(scratch)
+    with draft_folder(folder.path / "tune") as scratch:
+        yield scratch
 
 
 def _reach(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
@@ -107,6 +127,8 @@ def _session(scratch: Path, **options: Any) -> Iterator[None]:
 
     # Ray would record the command line, where `--set` may give a password.
     ray._private.utils.get_entrypoint_name = lambda: "fbod-search"
+    # It would also take SIGTERM, and exit without a word.
+    ray._private.utils.set_sigterm_handler = lambda sigterm_handler: None
     try:
         # Workers import from the working directory: a user's strategies.py would hide ours.
         with contextlib.chdir(scratch):

@@ -36,8 +36,9 @@ class Recorder:
         before: int = 0,
     ) -> Iterator[Curve]:
         """Train from the checkpoint on, yielding the curve, which has `before` earlier points."""
-        done = resume_checkpoint(checkpoint, stage)
-        curve = self._folder.curve(self._job)[: before + done]
+        curve = self._folder.curve(self._job)
+        done = resume_checkpoint(checkpoint, stage) if len(curve) > before else 0
+        curve = curve[: before + done]
         if done:
             self.go_on_from(curve[-1]["seconds"])
             yield curve

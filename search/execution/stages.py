@@ -4,12 +4,11 @@ from statistics import fmean
 
 import pyarrow as pa
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
 
 from fbod.evaluation.evaluate import evaluate
 from fbod.evaluation.metrics import METRICS
-from fbod.storage import read_table, write_table, write_tensors
+from fbod.storage import read_table, read_tensors, write_table, write_tensors
 from fbod.trained import TrainedModel
 from fbod.training.grades import grades_from_confidence
 from fbod.training.loop import Epoch, Stage
@@ -68,7 +67,7 @@ def run_trial(bench: Bench, job: TrialJob, recorder: Recorder) -> Result:
 
 def paced_stage(bench: Bench, trainer: Trainer, job: TrialJob, epochs: int) -> Stage:
     priors = [
-        Prior(load_file(bench.folder.prior_weights(prior.name)), _scores(bench, prior))
+        Prior(read_tensors(bench.folder.prior_weights(prior.name)), _scores(bench, prior))
         for prior in job.priors
     ]
     strategy, grades = job.trial.setting.make_strategy(), _grades(bench, trainer, job.grader)
@@ -102,7 +101,7 @@ def save_model(
 ) -> None:
     assignment, dataset = bench.assignment, bench.assignment.material.dataset
     better = Result("complete", selection=selection).better_peer(assignment.metric)
-    TrainedModel(
+    model = TrainedModel(
         trial.setting.model,
         assignment.material.size,
         [peer.weights() for peer in stage.peers.values()],
@@ -114,7 +113,10 @@ def save_model(
         bench.folder.matches(trial, "selection")[better].best_cut(),
         dataset.stills,
         trial.setting.uncertainty(),
-    ).save(bench.folder.path / trial.name)
+    )
+    bench.material.recorded_in(model, bench.folder.picked(trial)).save(
+        bench.folder.path / trial.name
+    )
 
 
 def _scores(bench: Bench, prior: PriorJob) -> Tensor:

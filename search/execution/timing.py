@@ -1,22 +1,33 @@
 """Measuring, on a little of the real data, what the parts of a trial take on this machine."""
 
+import ctypes
+import multiprocessing
+import os
+import signal
+import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from timeit import repeat, timeit
 
 import numpy as np
 import torch
 
 from fbod.data.frameset import FrameSet
+from fbod.errors import InputError
 from fbod.evaluation.evaluate import evaluate
 from fbod.training.scoring import score_boxes
 from fbod.training.trainer import Prior
 from search.execution.bench import Assignment, Bench
+from search.execution.stalls import ended_if_stalled, stall_in
+from search.plugins import describe_fault
 from search.setting import Setting
 
 MEASURED_SECONDS = 0.4
+PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True)
@@ -30,10 +41,42 @@ class Timing:
     model_bytes: int
 
 
-def measure(assignment: Assignment, settings: list[Setting]) -> tuple[float, list[Timing]]:
-    """Run in a new process, as a worker is. Return when it was ready, and the timings."""
-    bench = Bench(assignment)
-    return time.time(), [_measure(bench, setting) for setting in settings]
+def measure_apart(
+    assignment: Assignment, settings: list[Setting], rivals: int
+) -> tuple[float, list[Timing]]:
+    """Measure in new processes, as workers are. Return when one was ready, and its timings."""
+    pool = ProcessPoolExecutor(
+        rivals, multiprocessing.get_context("spawn"), _die_with, (os.getpid(),)
+    )
+    with tempfile.TemporaryDirectory() as scratch, pool:
+        stacks = [Path(scratch, str(rival)) for rival in range(rivals)]
+        try:
+            return next(pool.map(partial(_measure_all, assignment, settings), stacks))
+        except Exception as error:  # a plug-in may raise anything, or end its process
+            stall = next(filter(None, map(stall_in, stacks)), None)
+            cause = stall[0] if stall else describe_fault(error)
+            raise InputError(f"--dry-run: a trial could not be timed. {cause}") from error
+        finally:
+            for process in multiprocessing.active_children():  # the pool would wait for them
+                process.kill()
+
+
+def _measure_all(
+    assignment: Assignment, settings: list[Setting], stack_file: Path
+) -> tuple[float, list[Timing]]:
+    bench, timings = Bench(assignment), []
+    ready = time.time()
+    for setting in settings:
+        with ended_if_stalled(assignment.stall_seconds, setting.recipe, stack_file):
+            timings.append(_measure(bench, setting))
+    return ready, timings
+
+
+def _die_with(parent: int) -> None:
+    """The kernel does it, since a hung plug-in would let no thread of ours run."""
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(1)
 
 
 def _measure(bench: Bench, setting: Setting) -> Timing:

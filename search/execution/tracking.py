@@ -12,18 +12,25 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
 from fbod.evaluation.metrics import METRICS
+from fbod.outputs import is_ours, recorded
 from search.execution.database import ARTIFACTS, database_uri
 from search.folder import SearchFolder
 from search.jobs import Job, Result, TrialJob
 from search.manifest import Manifest
 
 SEARCH_TAG, JOB_TAG = "fbod.search", "fbod.job"
-MLFLOW_STATUS = {"complete": "FINISHED", "pruned": "FINISHED", "failed": "FAILED"}
+MLFLOW_STATUS = {
+    "complete": "FINISHED",
+    "pruned": "FINISHED",
+    "failed": "FAILED",
+    "interrupted": "KILLED",
+}
 
 logging.getLogger("mlflow").setLevel(logging.CRITICAL)
 # A server that is down must not hold the search up for minutes: the next sync tries again.
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
+os.environ.setdefault("MLFLOW_ALLOW_FILE_STORE", "true")  # for a `tracking.uri` that is a folder
 os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"
 
 
@@ -49,7 +56,7 @@ class Tracker:
     def sync(self, job: Job, result: Result | None) -> None:
         """Log what is new of a job that is running or has ended."""
         run = self._runs.get(job.name) or self._start(job)
-        status = MLFLOW_STATUS[result.status] if result else "RUNNING"
+        status = MLFLOW_STATUS[result.outcome] if result else "RUNNING"
         if result and run.status == status:
             return
         curve, now = self._folder.curve(job.name), int(time.time() * 1000)
@@ -69,8 +76,10 @@ class Tracker:
         run.status = status
 
     def attach(self, job: str, path: Path) -> None:
-        if path.is_dir():
-            self._client.log_artifacts(self._runs[job].id, str(path), path.name)
+        if path.is_dir():  # the user's own files in it stay on this machine
+            for file in filter(is_ours, recorded(path)):
+                place = file.parent.relative_to(path.parent).as_posix()
+                self._client.log_artifact(self._runs[job].id, str(file), place)
         elif path.exists():
             self._client.log_artifact(self._runs[job].id, str(path))
 
@@ -126,7 +135,7 @@ class Tracker:
             for name in METRICS
             for labels, value in zip(result.labels, result.by_cycle(role, name), strict=True)
         ]
-        tags = [RunTag("status", result.status), RunTag("error", result.error)]
+        tags = [RunTag("status", result.outcome), RunTag("error", result.error)]
         self._client.log_batch(run.id, metrics, tags=tags)
         home = self._folder.path / job.name
         files = [home / name for name in ("trial.json", "curve.json", "error.txt", "scores.arrow")]

@@ -12,6 +12,7 @@ from typing import Any
 from ray import tune
 from ray.tune.search import Searcher
 
+from fbod.errors import InputError
 from search.execution import cluster
 from search.execution.bench import Assignment
 from search.execution.planner import Planner
@@ -55,7 +56,8 @@ class JobRunner(tune.Trainable):
         if isinstance(job, Wait):
             job.run()
             return {"done": True}
-        return {"done": True, "no_room_for": self._worker.run(job)}
+        full = self._worker.run(job)
+        return {"done": True, "no_room_for": full, "warnings": self._worker.take_warnings()}
 
 
 class PlannerSearcher(Searcher):
@@ -63,7 +65,7 @@ class PlannerSearcher(Searcher):
         super().__init__()
         self._planner, self._folder, self._share = planner, assignment.folder, assignment.share
         self._names: dict[str, str | None] = {}  # of the jobs that Tune has; a wait has none
-        self.fault: OSError | None = None  # the search cannot go on: Tune would wrap it or hide it
+        self.fault: Exception | None = None  # the search cannot go on: Tune would wrap or hide it
 
     def suggest(self, trial_id: str) -> Any:
         # After a node's death a job may be queued for a worker, which a new one must not take.
@@ -71,7 +73,7 @@ class PlannerSearcher(Searcher):
             return None
         try:
             job = None if self.fault else self._planner.start_next()
-        except OSError as error:
+        except (OSError, InputError) as error:
             job, self.fault = None, error
         if job:
             self._names[trial_id] = job.name
@@ -86,12 +88,14 @@ class PlannerSearcher(Searcher):
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         name = self._names.pop(trial_id, None)
+        for warning in (result or {}).get("warnings", []):
+            logging.getLogger("fbod").warning("%s", warning)
         try:
             if path := (result or {}).get("no_room_for"):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
             if name:
                 self._planner.finish(name)
-        except OSError as fault:
+        except (OSError, InputError) as fault:
             self.fault = fault
 
     def __getstate__(self) -> dict[str, Any]:

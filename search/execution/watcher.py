@@ -3,10 +3,12 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from search.config.experiment import Experiment
+from search.execution.database import repair_database
 from search.execution.planner import Planner
 from search.execution.progress import ProgressDisplay
 from search.execution.studies import Studies
@@ -16,11 +18,10 @@ from search.manifest import Manifest
 if TYPE_CHECKING:
     from search.execution.tracking import Tracker
 
-Store = TypeVar("Store")
 REFRESH_SECONDS, SYNC_SECONDS = 1.0, 5.0
 
 
-class Mirror(Generic[Store]):
+class Mirror[Store]:
     """A store that may be down. The folder has it all, and a later use catches up."""
 
     def __init__(self, name: str, connect: Callable[[], Store]) -> None:
@@ -43,9 +44,13 @@ class Watcher:
     def __init__(
         self, planner: Planner, folder: SearchFolder, manifest: Manifest, experiment: Experiment
     ) -> None:
+        repair_once = cache(repair_database)  # MLflow keeps the file open from then on
+
         def tracker() -> "Tracker":
             from search.execution.tracking import Tracker  # seconds to import, so on this thread
 
+            if experiment.tracking.uri is None:
+                repair_once(folder)
             return Tracker(folder, manifest, experiment.tracking.uri)
 
         self._planner, self._mlflow = planner, Mirror("MLflow", tracker)

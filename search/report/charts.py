@@ -6,13 +6,11 @@ import math
 import warnings
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-Arguments = ParamSpec("Arguments")
 WIDTH, PANEL_HEIGHT = 10.0, 2.7  # inches
 MARGINS = {"left": 0.65, "right": 0.15, "bottom": 0.5, "top": 0.3}
 STYLE: dict = {
@@ -34,7 +32,7 @@ def colour(number: int) -> str:
     )
 
 
-def chart(draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
+def chart[**Arguments](draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
     """Make a function that draws a figure return it as a data URI."""
 
     @wraps(draw)

@@ -1,14 +1,17 @@
 """Putting the report together from a search's folder."""
 
+import logging
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from fbod.errors import InputError
+from fbod.outputs import output, remove_if_ours
 from fbod.spreadsheets import write_csv
-from fbod.storage import write_text
+from fbod.storage import is_whole, write_text
 from search.config.space import Choice, Dimension, Range
 from search.folder import SearchFolder
+from search.jobs import TrialJob
 from search.manifest import Manifest
 from search.material import Material
 from search.report import pictures, suspects
@@ -17,7 +20,7 @@ from search.report.table import HEADINGS, ResultsTable
 from search.report.templates import render
 from search.results.files import write_trials
 from search.results.outcome import Outcome
-from search.results.standings import Standing, best_of
+from search.results.standings import Finished, Standing, best_of
 from search.sampling import importances
 from search.wording import PROTOCOLS, assignments, plus_minus
 
@@ -30,6 +33,13 @@ def rebuild_report(path: Path) -> Path:
     folder = SearchFolder.existing(path)
     manifest = Manifest.read(folder)
     outcome = Outcome(folder, manifest)
+    for trial in folder.trials():
+        if folder.result_file(trial.name).exists() and (
+            damaged := folder.damaged_file(TrialJob(trial, [], None))
+        ):
+            raise InputError(
+                f"{damaged}: is missing or damaged. Running the search again mends it."
+            )
     if not outcome.entries:
         raise InputError(f"{path}: no trial has finished yet, so there is nothing to report.")
     try:
@@ -40,15 +50,17 @@ def rebuild_report(path: Path) -> Path:
         material = None
     write_trials(outcome)
     write_report(outcome, material if material and manifest.made_from(material) else None)
-    return folder.report
+    return folder.latest_report
 
 
 def write_report(outcome: Outcome, material: Material | None) -> None:
     manifest, plots, table = outcome.manifest, Plots(outcome), ResultsTable.of(outcome)
     table.write(outcome)
-    paired = [entry for entry in outcome.entries if entry.best[0].peers > 1]
+    pairs = [entry for entry in outcome.entries if entry.best[0].peers > 1]
+    paired = [entry for entry in pairs if _has_confidences(outcome, entry.evidence[0])]
+    doubted = _suspects(outcome, material)
     searched = [entry for entry in outcome.entries if len(entry.searched) > 1]
-    statuses: Counter[str] = Counter(result.status for _, result in outcome.finished)
+    statuses: Counter[str] = Counter(result.outcome for _, result in outcome.finished)
     statuses["unfinished"] = len(outcome.folder.trials()) - len(outcome.finished)
     page = render(
         "report.html.jinja",
@@ -64,10 +76,30 @@ def write_report(outcome: Outcome, material: Material | None) -> None:
         searched=[(entry, _importances(entry, outcome)) for entry in searched],
         chosen=lambda trial: assignments(trial.setting.flat(), manifest.searched[trial.label]),
         scenes=_scenes(outcome, material) if material else None,
-        suspects=_suspects(outcome, material),
+        suspects=doubted,
         has_footage=material is not None,
     )
-    write_text(outcome.folder.report, page)
+    folder, is_whole_report = outcome.folder, bool(material and doubted) and paired == pairs
+    if is_whole_report or not folder.report.exists():
+        path = folder.report
+        remove_if_ours(folder.partial_report)
+    else:
+        path = folder.partial_report
+        logging.getLogger("fbod").warning(
+            "%s is left as it is: the footage or the confidence tables are gone or changed, so "
+            "the new report lacks some parts.",
+            folder.report,
+        )
+    with output(path) as draft:
+        write_text(draft, page)
+
+
+def _has_confidences(outcome: Outcome, finished: Finished) -> bool:
+    trial, result = finished
+    files = outcome.folder.confidence_files(trial)
+    return len(files) >= (len(result.cycles) or trial.setting.recipe.epochs) and all(
+        map(is_whole, files)
+    )
 
 
 def _importances(entry: Standing, outcome: Outcome) -> dict[str, float]:
@@ -90,11 +122,14 @@ def _scenes(outcome: Outcome, material: Material) -> dict[str, Any]:
     return {"role": role, "labels": [entry.label for entry in entries], "rows": rows}
 
 
-def _suspects(outcome: Outcome, material: Material | None) -> dict[str, Any]:
+def _suspects(outcome: Outcome, material: Material | None) -> dict[str, Any] | None:
+    if not all(_has_confidences(outcome, entry.best) for entry in outcome.entries):
+        return None
     trials = [entry.best[0] for entry in outcome.entries]
     tables = (path for trial in trials for path in outcome.folder.confidence_files(trial))
     rows, boxes = suspects.never_believed(tables)
-    write_csv(outcome.folder.path / "suspects.csv", suspects.COLUMNS, rows)
+    with output(outcome.folder.suspects) as draft:
+        write_csv(draft, suspects.COLUMNS, rows)
     shown: list[dict[str, Any]] = []
     per_clip: Counter[str] = Counter()
     for row in rows:

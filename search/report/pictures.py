@@ -48,10 +48,8 @@ def scenes(clips: Sequence[Clip], detectors: list[Matches]) -> list[tuple[str, l
             _draw(labelled, box * scale, LABEL)
         pictures = []
         for matches in detectors:
-            picture, found = labelled.copy(), matches.records
-            shown = (
-                (found["clip"] == number) & (found["frame"] == frame) & (found["score"] > CONFIDENT)
-            )
+            picture, found = labelled.copy(), matches.above(CONFIDENT)
+            shown = (found["clip"] == number) & (found["frame"] == frame)
             for record in found[shown]:
                 _draw(
                     picture,

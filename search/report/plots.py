@@ -11,7 +11,12 @@ from search.report.charts import chart, colour, panels
 from search.results.outcome import Outcome
 from search.results.standings import Standing
 
-VERDICT_COLOURS = {"better": "#1a7f37", "worse": "#cf222e", "unclear": "#57606a"}
+VERDICT_COLOURS = {
+    "better": "#1a7f37",
+    "worse": "#cf222e",
+    "unclear": "#57606a",
+    "failed": "#cf222e",
+}
 RECALLS = np.linspace(0, 1, 201)
 LONGEST_TICK = 32
 
@@ -36,7 +41,9 @@ class Plots:
                 found, shade = comparison.interval, VERDICT_COLOURS[comparison.verdict]
                 if found.low is not None and found.high is not None:
                     panel.plot([found.low, found.high], [row, row], color=shade, linewidth=2)
-                if found.mean is not None:
+                if comparison.failed:
+                    panel.text(0, row, " failed", color=shade, va="center")
+                elif found.mean is not None:
                     panel.plot(found.mean, row, "o", color=shade)
             panel.set_yticks(range(len(ticks)), ticks if panel is axes[0] else [""] * len(ticks))
             title = (

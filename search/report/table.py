@@ -7,9 +7,11 @@ from statistics import fmean
 from typing import Any
 
 from fbod.evaluation.metrics import METRICS
+from fbod.outputs import output
 from fbod.spreadsheets import write_csv
 from fbod.storage import write_text
 from search.results.comparisons import Comparison
+from search.results.failures import Failures
 from search.results.intervals import over_seeds
 from search.results.outcome import Outcome
 from search.results.standings import Standing
@@ -34,6 +36,7 @@ LATEX_ESCAPES = str.maketrans(
 class Row:
     label: str
     seeds: int
+    failed: int  # runs that count against it
     setting: str  # of the keys that were searched
     figures: dict[str, tuple[float, float | None]]  # by metric: the mean and half its interval
     against: dict[str, Comparison]  # the first entry, by metric
@@ -44,22 +47,31 @@ class Row:
         return cls(
             entry.label,
             len(entry.evidence),
+            len(entry.failed),
             assignments(entry.best[0].setting.flat(), outcome.manifest.searched[entry.label]),
             {name: (fmean(seeds), over_seeds(seeds)) for name, seeds in values.items()},
             {c.metric: c for c in outcome.comparisons if c.label == entry.label and c.seeds},
         )
+
+    @classmethod
+    def without_figures(cls, failures: Failures, outcome: Outcome) -> "Row":
+        against = {c.metric: c for c in outcome.comparisons if c.label == failures.label}
+        return cls(failures.label, 0, len(failures.reruns or failures.searches), "", {}, against)
 
     def cells(self, label: str, plus_minus: str = "±") -> list[str]:
         figures = (
             f"{mean:.3f}" + ("" if half is None else f" {plus_minus} {half:.3f}")
             for mean, half in self.figures.values()
         )
-        return [label, str(self.seeds), *figures]
+        seeds = f"{self.seeds} of {self.seeds + self.failed}" if self.failed else str(self.seeds)
+        return [label, seeds, *(figures if self.figures else ["failed"] * len(METRICS))]
 
     def difference(self, metric: str, math: str) -> str:
         """`math` goes around each number."""
         if not (comparison := self.against.get(metric)):
             return ""
+        if comparison.failed:
+            return "failed"
         number, interval = f"{math}{{:+.3f}}{math}".format, comparison.interval
         if interval.low is None:
             return number(interval.mean)
@@ -80,6 +92,9 @@ class ResultsTable:
         role, manifest = "test" if confirmed else "selection", outcome.manifest
         rows = [Row.of(entry, role, outcome) for entry in confirmed or outcome.entries]
         compared = [outcome.objective, "fdr"] * any(row.against for row in rows)
+        shown = {row.label for row in rows}
+        failed = [each for each in outcome.failures if each.decisive]
+        rows += [Row.without_figures(each, outcome) for each in failed if each.label not in shown]
         sentences = [
             "On the test clips: the mean and its 95% interval over the seeds."
             if confirmed
@@ -91,6 +106,8 @@ class ResultsTable:
                 f"Differences are from {manifest.labels[0]}, paired by seed, and for fdr at equal "
                 "recall. Their intervals allow for seeds and clips, and hold together at 95%."
             )
+        if failed:
+            sentences.append("Where runs failed, the figures are of the others, and flatter.")
         sentences += [f"{row.label}: {row.setting}." for row in rows if row.setting]
         return cls(role, rows, compared, " ".join(sentences))
 
@@ -117,9 +134,11 @@ class ResultsTable:
 
     def write(self, outcome: Outcome) -> None:
         rows = list(map(self._record, self.rows))
-        write_csv(outcome.folder.path / "table.csv", list(rows[0]), rows)
-        write_text(outcome.folder.path / "table.md", self.markdown())
-        write_text(outcome.folder.path / "table.tex", self.latex())
+        with output(outcome.folder.path / "table.csv") as draft:
+            write_csv(draft, list(rows[0]), rows)
+        for name, text in (("table.md", self.markdown()), ("table.tex", self.latex())):
+            with output(outcome.folder.path / name) as draft:
+                write_text(draft, text)
 
     def _lines(self, escaped: Callable[[str], str], plus_minus: str, math: str) -> list[list[str]]:
         head = HEADINGS + [escaped(f"{metric.upper()} difference") for metric in self.compared]
@@ -137,4 +156,4 @@ class ResultsTable:
             figures = row.against[metric].as_json() if metric in row.against else {}
             keys = ("difference", "low", "high", "verdict")
             record |= {f"{metric}_{key}": figures.get(key) for key in keys}
-        return record | {"setting": row.setting}
+        return record | {"setting": row.setting, "failed": row.failed}

@@ -1,6 +1,7 @@
 """Each entry against the first, on the test clips, seed by seed."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,9 +22,12 @@ class Comparison:
     interval: Interval
     seeds: int
     recalls: tuple[float, float] | None = None  # for fdr: its recall and the first entry's, on test
+    failed: bool = False  # the seeds that did finish would flatter it
 
     @property
     def verdict(self) -> Verdict:
+        if self.failed:
+            return "failed"
         return self.interval.verdict(lower_is_better=self.metric == "fdr")
 
     def as_json(self) -> dict[str, Any]:
@@ -48,7 +52,7 @@ class Reruns:
         self._runs = {e.label: {trial.seed: trial for trial, _ in e.confirmed} for e in entries}
         self._metrics: dict[tuple[int, str], np.ndarray] = {}
 
-    def comparisons(self) -> list[Comparison]:
+    def comparisons(self, failed: Collection[str]) -> list[Comparison]:
         first, *later = self._manifest.labels
         metrics: list[str] = [name for name in self._manifest.search.metric if name != "fdr"]
         if self._manifest.labelling:
@@ -62,7 +66,12 @@ class Reruns:
                 gains = [self._metric(a, metric) - self._metric(b, metric) for a, b in pairs]
                 found.append(Comparison(label, metric, self._interval(gains, family), len(pairs)))
             found.append(self._fdr_at_equal_recall(label, pairs, family))
-        return found
+        return [
+            replace(each, interval=Interval(each.interval.mean), failed=True)
+            if each.label in failed
+            else each
+            for each in found
+        ]
 
     def _fdr_at_equal_recall(
         self, label: str, pairs: list[tuple[Trial, Trial]], family: int

@@ -16,7 +16,7 @@ MAX_SEEDS = 10_000
 # The rule of three: what none of n boxes shows, and so no resample, may still befall 3 in n.
 UNSEEN_BOXES = 3
 
-Verdict = Literal["better", "worse", "unclear"]
+Verdict = Literal["better", "worse", "unclear", "failed"]
 
 
 @dataclass(frozen=True)

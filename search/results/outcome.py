@@ -8,6 +8,7 @@ from search.folder import SearchFolder
 from search.jobs import AREA
 from search.manifest import Manifest
 from search.results.comparisons import Comparison, Reruns
+from search.results.failures import Failures
 from search.results.savings import LabelCurve, random_baseline
 from search.results.sentence import verdict_sentence
 from search.results.standings import Finished, Standing, pareto_front, ranked, standings, winner
@@ -46,11 +47,27 @@ class Outcome:
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
-        return Reruns(self.folder, self.manifest, self.entries).comparisons()
+        return Reruns(self.folder, self.manifest, self.entries).comparisons(self.failed)
+
+    @cached_property
+    def failures(self) -> list[Failures]:
+        """Of every entry, in the ranking's order. Those with nothing to rank come last."""
+        labels = dict.fromkeys([*(entry.label for entry in self.ranking), *self.manifest.labels])
+        return [Failures.of(label, self.entries, self.finished) for label in labels]
+
+    @property
+    def failed(self) -> list[str]:
+        return [each.label for each in self.failures if each.decisive]
+
+    @property
+    def interrupted(self) -> bool:
+        return any(each.interrupted for each in self.failures)
 
     @property
     def verdict(self) -> str:
-        return verdict_sentence(self.comparisons, self.objective, self.manifest.labels[0])
+        return verdict_sentence(
+            self.comparisons, self.objective, self.manifest.labels[0], self.failed
+        )
 
     @cached_property
     def pareto(self) -> list[Finished]:
@@ -98,6 +115,18 @@ class Outcome:
             "protocol": self.manifest.protocol,
             "best": best,
             "verdict": self.verdict,
+            "ranking": [
+                {
+                    "label": each.label,
+                    "score": each.standing.score(self.metric) if each.standing else None,
+                    "reruns": len(each.standing.confirmed) if each.standing else 0,
+                    "failed_reruns": len(each.reruns),
+                    "failed_search_trials": len(each.searches),
+                    "interrupted": len(each.interrupted),
+                    "error": each.error,
+                }
+                for each in self.failures
+            ],
             "comparisons": [comparison.as_json() for comparison in self.comparisons],
             "pareto": front,
             "labelling": self.label_curves,

@@ -26,10 +26,18 @@ def print_ranking(
     for header in ("entry", *map("\n".join, figures), *against):
         table.add_column(header, overflow="fold")
     for entry in outcome.ranking:
-        values = (entry.values(role, name) for role, name in figures)
+        values = (entry.values(role, name) for role, name in figures[1:])
         means = (f"{fmean(seeds):.3f}" if seeds else "" for seeds in values)
-        table.add_row(entry.label, *means, *[_against(verdicts.get(entry.label))] * confirmed)
+        score = f"{entry.score(outcome.metric):.3f}"
+        table.add_row(
+            entry.label, score, *means, *[_against(verdicts.get(entry.label))] * confirmed
+        )
+    for each in outcome.failures:
+        if each.standing is None:
+            table.add_row(each.label, "failed" if each.decisive else "unfinished")
     console.print(table, soft_wrap=False)
+    for sentence in (sentence for each in outcome.failures for sentence in each.sentences):
+        console.print(sentence)
     console.print(summary["verdict"])
     if curves := summary.get("labelling"):
         _print_curves(console, curves, outcome.metric)
@@ -41,7 +49,7 @@ def print_ranking(
     title = f"{trial.title} ({chosen})" if chosen else trial.title
     console.print(f"\nBest      {title}: test {outcome.metric} {best['test'][outcome.metric]:.3f}")
     console.print(f"Detector  {where}/best")
-    console.print(f"Report    {where}/report.html")
+    console.print(f"Report    {where}/{outcome.folder.latest_report.name}")
     ui = f"fbod-search ui {shlex.quote(where)}"
     console.print(
         f"MLflow    {ui if local_ui else f'experiment {manifest.name!r} at your tracking.uri'}"
@@ -63,6 +71,8 @@ def _print_curves(console: Console, curves: dict[str, Any], metric: str) -> None
 
 
 def _against(comparison: dict[str, Any] | None) -> str:
+    if comparison and comparison["verdict"] == "failed":
+        return "failed"
     if comparison is None or comparison["difference"] is None:
         return ""
     low, high = comparison["low"], comparison["high"]

@@ -3,10 +3,19 @@
 from search.results.comparisons import Comparison
 
 
-def verdict_sentence(comparisons: list[Comparison], metric: str, first: str) -> str:
+def verdict_sentence(
+    comparisons: list[Comparison], metric: str, first: str, failed: list[str]
+) -> str:
+    sentences = [f"{', '.join(failed)} failed."] if failed else []
+    if standing := [comparison for comparison in comparisons if not comparison.failed]:
+        sentences.append(_differences(standing, metric, first))
+    elif not comparisons:
+        sentences.append(f"{first} is the only entry, so there is nothing to compare it with.")
+    return " ".join(sentences)
+
+
+def _differences(comparisons: list[Comparison], metric: str, first: str) -> str:
     own = [comparison for comparison in comparisons if comparison.metric == metric]
-    if not own:
-        return f"{first} is the only entry, so there is nothing to compare it with."
     if all(comparison.interval.low is None for comparison in own):
         return "No verdict: it takes at least two finished confirm seeds and three test clips."
 

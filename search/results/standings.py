@@ -1,8 +1,8 @@
 """Which trials stand for each entry, and which wins. Only the selection clips decide."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 from search.config.sections import Search
 from search.jobs import Result, Trial
@@ -16,10 +16,16 @@ class Standing:
     searched: list[Finished]  # its complete search trials
     best: Finished  # of those
     confirmed: list[Finished]  # the complete reruns of that setting, by seed
+    failed: list[Finished]  # its other reruns, unless the machine was at fault
 
     @property
     def evidence(self) -> list[Finished]:
         return self.confirmed or [self.best]
+
+    def score(self, metric: str) -> float:
+        """What ranks it: the mean on the selection clips, with 0 for each failed rerun."""
+        runs = self.confirmed if self.failed else self.evidence
+        return sum(result.merit(metric) for _, result in runs) / (len(runs) + len(self.failed))
 
     def values(self, role: str, metric: str) -> list[float]:
         return [result.mean(role, metric) for _, result in self.evidence if getattr(result, role)]
@@ -27,30 +33,30 @@ class Standing:
 
 def standings(labels: list[str], finished: list[Finished], search: Search) -> list[Standing]:
     """Return, in the file's order, the entries that have a complete search trial."""
-    complete: dict[tuple[str, str], list[Finished]] = {}
+    trials: dict[tuple[str, str, str], list[Finished]] = defaultdict(list)
     for trial, result in finished:
-        if result.status == "complete":
-            complete.setdefault((trial.label, trial.stage), []).append((trial, result))
+        trials[trial.label, trial.stage, result.outcome].append((trial, result))
+
+    def reruns(best: Trial, outcome: str) -> list[Finished]:
+        own = [
+            (trial, result)
+            for trial, result in trials[best.label, "confirm", outcome]
+            if trial.setting == best.setting and trial.seed in search.confirm_seeds
+        ]
+        return sorted(own, key=lambda each: each[0].seed)
+
     found = []
     for label in labels:
-        if searched := complete.get((label, "search")):
+        if searched := trials[label, "search", "complete"]:
             best = best_of(searched, search.ranking_metric)
-            confirmed = [
-                (trial, result)
-                for trial, result in complete.get((label, "confirm"), [])
-                if trial.setting == best[0].setting and trial.seed in search.confirm_seeds
-            ]
-            found.append(
-                Standing(label, searched, best, sorted(confirmed, key=lambda f: f[0].seed))
-            )
+            confirmed, failed = reruns(best[0], "complete"), reruns(best[0], "failed")
+            found.append(Standing(label, searched, best, confirmed, failed))
     return found
 
 
 def ranked(entries: list[Standing], metric: str) -> list[Standing]:
-    """Order entries by their mean. A best search trial flatters, so confirmed ones come first."""
-    return sorted(
-        entries, key=lambda e: (not e.confirmed, -fmean(r.merit(metric) for _, r in e.evidence))
-    )
+    """Order entries by their score. A best search trial flatters, so confirmed ones come first."""
+    return sorted(entries, key=lambda entry: (not entry.confirmed, -entry.score(metric)))
 
 
 def winner(entries: list[Standing], metric: str) -> Finished:
