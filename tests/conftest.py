@@ -10,7 +10,7 @@ import search  # noqa: F401  (turns off what libraries would send out, before th
 from fbod import ModelSpec, read_dataset, train
 from fbod.data.frameset import FrameSet
 from fbod.data.synthetic import Synthetic
-from search.cli import main
+from search.cli import execute
 
 TINY = {"train_clips": 8, "val_clips": 3, "test_clips": 4, "frames": 8, "size": (96, 64)}
 SMALL_RETINANET = ModelSpec(
@@ -64,6 +64,7 @@ def real_data(name):
 
 @pytest.fixture(scope="session")
 def halmstad():
+    pytest.importorskip("matio", reason="the matlab extra is not installed")
     return real_data("halmstad-birds")
 
 
@@ -81,11 +82,9 @@ def cli(capsys, monkeypatch, tmp_path):
 
     def call(*arguments, status=0):
         monkeypatch.chdir(tmp_path)
-        monkeypatch.setattr(sys, "argv", ["fbod-search", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
+        ended = execute(list(map(str, arguments)), sys.stderr)
         printed = capsys.readouterr()
-        assert stopped.value.code == status, printed
+        assert ended == status, printed
         return printed
 
     return call

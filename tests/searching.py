@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import pyarrow as pa
@@ -20,6 +21,17 @@ QUICK = {
     "training": {"prior_epochs": 12, "epochs": 4, "batch_size": 8},
     "resources": {"gpus": 0, "cpus": max(1, (os.cpu_count() or 1) // 2)},
 }
+
+
+def stored_search(version, folder):
+    """Unpack a search of that format with its footage. Its last trial was killed after an epoch."""
+    with tarfile.open(Path(__file__).parent / f"stored/format-{version}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "search"
+
+
+def cut_short(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
 
 
 def write_experiment(folder, **sections):

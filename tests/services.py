@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -45,6 +46,12 @@ def wait_for(port, server):
             return
         time.sleep(0.2)
     raise TimeoutError(port)
+
+
+def ask(port, path):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(f"http://127.0.0.1:{port}{path}") as answer:
+        return json.load(answer)
 
 
 @contextmanager

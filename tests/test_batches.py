@@ -30,7 +30,9 @@ def clip(tmp_path_factory):
         image = np.zeros((150, 256, 3), np.uint8)
         image[..., 0] = frame + 1
         corners = [(x + rng.integers(40) * 2, rng.integers(60) * 2) for x in (0, 128)[: frame % 3]]
-        labels[frame] = [(frame, (x, y, x + 28, y + 20), 0, "bird", False, 0) for x, y in corners]
+        labels[frame] = [
+            (frame, (x, y, x + 28, y + 20), 0, "bird", False, False, 0) for x, y in corners
+        ]
         for x, y in corners:
             image[y : y + 20, x : x + 28] = (0, 0, 255)
         cv2.imwrite(str(folder / f"{frame}.png"), image)

@@ -9,10 +9,12 @@ import pytest
 from search.folder import SearchFolder
 from tests.searching import COMMAND, command, rows, write_experiment
 
+SHOWING_IMPORTS = {"PYTHONPROFILEIMPORTTIME": "1", "FBOD_SEARCH_DEBUG": "1"}
+
 
 def refusal(*arguments, **options):
     """Return the one line of a refusal that came before Ray was so much as imported."""
-    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    environment = os.environ | SHOWING_IMPORTS
     lines = command(*arguments, status=2, env=environment, **options).stderr.splitlines()
     assert not any(line.endswith("| ray") or line.endswith("  ray") for line in lines)
     (message,) = (line for line in lines if not line.startswith("import time:"))
@@ -61,7 +63,7 @@ def test_a_folder_that_is_no_search(name, tmp_path):
 
 
 def test_help_loads_no_heavy_library():
-    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    environment = os.environ | SHOWING_IMPORTS
     done = subprocess.run([*COMMAND, "--help"], env=environment, capture_output=True, text=True)
     assert "fbod-search FILE" in done.stdout
     assert "typer" in done.stderr

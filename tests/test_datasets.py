@@ -13,6 +13,7 @@ from fbod import InputError, read_dataset
 from fbod.data.dataset import fingerprint, read_test_clips
 from fbod.data.frameset import FrameSet
 from fbod.data.label_noise import PLANTED, LabelNoise
+from fbod.data.labelled_frames import LabelledFrames
 from fbod.data.readers.annotation import Findings
 from fbod.data.synthetic import Synthetic
 from tests.conftest import TINY
@@ -148,7 +149,7 @@ def test_without_a_test_split_val_tests_and_whole_training_clips_select(folder):
     dataset = read_dataset(folder)
     assert (
         names(dataset.test)
-        == names(read_test_clips(folder, None, Findings()))
+        == names(read_test_clips(folder, None, LabelledFrames(), Findings()))
         == {"val_0", "val_1", "val_2"}
     )
     assert dataset.selection
@@ -204,6 +205,7 @@ def test_halmstad_gives_its_published_boxes_in_both_layouts(halmstad, tmp_path):
 
 
 def test_a_damaged_matlab_file_is_named(tiny_folder, tmp_path):
+    pytest.importorskip("matio", reason="the matlab extra is not installed")
     shutil.copy(tiny_folder / VIDEO, tmp_path / "clip.mp4")
     (tmp_path / "clip_LABELS.mat").write_bytes(b"MATLAB 5.0 MAT-file" + bytes(200))
     with pytest.raises(InputError, match=r"clip_LABELS\.mat: not a MATLAB file"):

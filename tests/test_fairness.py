@@ -22,8 +22,10 @@ from tests.searching import (
     write_experiment,
 )
 
+# At the lower rate a trial learns nothing, so that pruning does not hang on how training rounds.
+PACED = {"name": "cpl-bc", "xi0": {"low": 0.1, "high": 0.9}, "training": {"lr": [0.01, 1e-6]}}
 SEARCH = {
-    "strategies": ["easy-samples", {"name": "cpl-bc", "xi0": {"low": 0.1, "high": 0.9}}],
+    "strategies": ["easy-samples", PACED],
     "training": QUICK["training"] | {"prior_epochs": 6},
     "search": {"trials": 8, "seeds": 1, "prune": True},
     "resources": {"gpus": 0},
@@ -72,7 +74,8 @@ def test_labels_without_grades_are_graded_by_confidence_and_the_user_is_told(und
 def test_pruned_trials_stop_early_and_never_win(undisturbed):
     output = undisturbed[1]
     pruned = rows(output, status="pruned")
-    assert pruned
+    hopeless = [r for r in rows(output, label="cpl-bc")[2:] if r["training.lr"] == "1e-06"]
+    assert {row["status"] for row in hopeless} == {"pruned"}
     assert {len(confidences(output, row)["epoch"]) for row in pruned} == {2}
     assert rows(output, label="cpl-bc", stage="confirm")[0]["xi0"] not in {
         row["xi0"] for row in pruned

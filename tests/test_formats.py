@@ -250,7 +250,7 @@ def test_difficult_boxes_are_not_trained_on_and_are_marked_for_the_metrics(tmp_p
         hard = writers.voc_xml((0, 0), [(9, 9, 20, 20, "bird")], "<difficult>1</difficult>")
         path.write_text(path.read_text().replace("</annotation>", hard[hard.index("<object>") :]))
     dataset = read_dataset(tmp_path)
-    assert {len(clip.boxes) for clip in dataset.train} == {1}
+    assert {len(clip.objects) for clip in dataset.train} == {1}
     assert dataset.test[0].boxes["ignored"].tolist() == [False, True]
     assert not dataset.graded
 

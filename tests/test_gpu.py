@@ -1,5 +1,8 @@
-"""The fast path against the plain one. These skip without a GPU."""
+"""The fast path against the plain one: on the GPU if there is one, and else on an imitated one."""
 
+import gc
+import weakref
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -7,91 +10,234 @@ import pytest
 import torch
 
 import fbod
+from fbod import device
 from fbod.active.cycles import divided, pick_more
 from fbod.data import frameset
+from fbod.data.frameset import FrameSet
+from fbod.data.synthetic import Synthetic
 from fbod.evaluation.evaluate import evaluate
+from fbod.training.checkpoint import resume_checkpoint, save_checkpoint
 from fbod.training.scoring import score_boxes
 from fbod.training.trainer import Trainer
 from strategies import make_strategy
-from tests.conftest import SMALL_RETINANET
+from strategies.registry import PICKS
+from tests.conftest import SMALL_RETINANET, TINY
+from tests.imitated_gpu import imitated_gpu
 from tests.test_training import CPU, NANO, RECIPE, final_weights, start, train_priors
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+REAL = torch.cuda.is_available()
 GPU = torch.device("cuda")
-PAPER = fbod.ModelSpec("fbod-net"), fbod.Recipe(epochs=2)
-STILLS = SMALL_RETINANET, fbod.Recipe(epochs=2, optimizer="sgd", augmentation="flip")
+SHORT = replace(RECIPE, epochs=2, batch_size=2)
+STILLS = replace(SHORT, optimizer="sgd", augmentation="flip", crop=None, lr=1e-3)
+MODELS = {
+    "nano": (NANO, SHORT),
+    "small": (fbod.ModelSpec("fbod-small"), replace(SHORT, augmentation="paper", crop=None)),
+    "paper": (fbod.ModelSpec("fbod-net"), fbod.Recipe(epochs=1, batch_size=2, crop=32)),
+    "retinanet": (SMALL_RETINANET, STILLS),
+}
+# Keep, Swap, DampedSwap and Vote.
+EXCHANGES = ("random-order", "cpl-bc", "cpl-discrepancy", "cpl-vote")
 
 
 @pytest.fixture(autouse=True)
-def repeatable_kernels():
-    with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True):
+def gpu(request):
+    bfloat16 = "bfloat16" in request.node.name
+    with (
+        nullcontext() if REAL else imitated_gpu(bfloat16),
+        torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True),
+    ):
         yield
 
 
-@pytest.mark.parametrize(
-    ("model", "recipe"), [(NANO, RECIPE), PAPER, STILLS], ids=["nano", "paper", "retinanet"]
-)
-def test_different_trials_on_one_set_of_graphs_match_eager_runs(tiny_frames, model, recipe):
-    trials = [
-        (make_strategy("cpl-bc", xi0=0.02), recipe),
-        (make_strategy("spl-linear", lambda0=0.9), replace(recipe, lr=recipe.lr / 3)),
-        (make_strategy("random-order", xi0=0.02), replace(recipe, exchange_every="batch")),
-        (make_strategy("cpl-discrepancy", xi0=0.02), replace(recipe, exchange_every="batch")),
-    ]
-    worker, results = Trainer(tiny_frames, model, recipe, GPU), []
-    priors = train_priors(worker, recipe, epochs=1)
-    for strategy, own in trials:
-        assert worker.suits(tiny_frames, model, own, classifiers=1)
-        stage = start(worker, priors, strategy, own)
-        captured = final_weights(worker, stage, own)
-        eager = Trainer(tiny_frames, model, own, GPU, capture=False)
-        eager_stage = start(eager, priors, strategy, own)
-        torch.testing.assert_close(captured, final_weights(eager, eager_stage, own))
-        torch.testing.assert_close(stage.ledger.tensors(), eager_stage.ledger.tensors())
-        results.append(captured[0])
-    assert not torch.allclose(results[0], results[1], atol=1e-4)
+@pytest.fixture
+def frames(tiny_dataset):
+    """New for each test, since they remember their place on the device."""
+    return FrameSet(tiny_dataset.train, TINY["size"])
 
 
-def test_streamed_frames_train_the_same_as_resident_ones(tiny_dataset, tiny_frames, monkeypatch):
-    monkeypatch.setattr(frameset, "GPU_WORKING_BYTES", 2**50)
-    streamed = frameset.FrameSet(tiny_dataset.train, tiny_frames.size)
-    assert streamed.pixels(GPU).device == CPU
-    monkeypatch.undo()
-    assert tiny_frames.pixels(GPU).is_cuda
-    results = [
-        train_priors(Trainer(frames, NANO, RECIPE, GPU)) for frames in (streamed, tiny_frames)
-    ]
+def assert_alike(captured, eager, priors, strategy, recipe):
+    stages = [start(trainer, priors, strategy, recipe) for trainer in (captured, eager)]
+    weights = final_weights(captured, stages[0], recipe)
+    torch.testing.assert_close(weights, final_weights(eager, stages[1], recipe))
+    torch.testing.assert_close(*(stage.ledger.tensors() for stage in stages))
+    return weights
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_exchange_on_one_set_of_graphs_matches_eager_runs(frames, name):
+    (model, recipe), frames = MODELS[name], frames.part(np.arange(2 if name == "paper" else 4) * 8)
+    captured, eager = (Trainer(frames, model, recipe, GPU, capture=each) for each in (True, False))
+    priors = train_priors(eager, recipe, epochs=0)
+    sums = set()
+    for number, strategy in enumerate(EXCHANGES):
+        for every in ("epoch", "batch"):
+            own = replace(recipe, exchange_every=every, lr=recipe.lr / (1 + number))
+            assert captured.suits(frames, model, own, classifiers=1)
+            paced = make_strategy(strategy, xi0=0.001)
+            sums.add(assert_alike(captured, eager, priors * 2, paced, own)[0].sum().item())
+    assert len(sums) == 2 * len(EXCHANGES)
+    assert {key[0] for key in captured.peers(1)[0].lane._graphs} >= {"_step", "_look", "_update"}
+
+
+def test_an_update_never_trains_on_the_batch_of_another_graph(tiny_dataset):
+    """Two sets differ in their longest box, so in their looks' graphs, but not in their weights."""
+    recipe, sets = replace(SHORT, exchange_every="batch"), []
+    for side, clip in zip((12, 30), tiny_dataset.train, strict=False):
+        boxes = clip.boxes[np.unique(clip.boxes["frame"], return_index=True)[1]]
+        boxes["corners"][:, 2:] = boxes["corners"][:, :2] + side
+        sets.append(FrameSet([replace(clip, boxes=boxes)], TINY["size"]))
+    trainers = [Trainer(sets[0], NANO, recipe, GPU, capture=each) for each in (True, False)]
+    for frames in sets * 2:
+        captured, eager = (trainer.on(frames) for trainer in trainers)
+        priors = train_priors(eager, recipe, epochs=0)
+        assert_alike(captured, eager, priors, make_strategy("spl-bc", xi0=0.001), recipe)
+
+
+def test_labelled_sets_of_one_data_set_share_their_graphs(frames):
+    whole = Trainer(frames, NANO, SHORT, GPU)
+    for first in range(0, 64, 8):
+        trainer = whole.on(frames.part(np.arange(first, first + 8)))
+        list(trainer.run(trainer.prior_stage(1, 0, 0), SHORT))
+    assert len(whole.peers(1)[0].lane._graphs) == 1
+
+
+def test_graphs_are_bounded_and_those_dropped_are_captured_again():
+    lane = device.make_lane(GPU, capture=True)
+    for length in [*range(1, 40)] * 2:
+        for value in range(4):
+            doubled = lane.call(torch.mul, torch.full((length,), value, device=GPU), 2)
+            lane.wait()
+            assert doubled.tolist() == [2 * value] * length
+        assert 0 < len(lane._graphs) <= 12
+
+
+def test_nothing_is_collected_during_a_capture():
+    class Cycle:
+        pass
+
+    lane, collected, threshold = device.make_lane(GPU, capture=True), [], gc.get_threshold()
+
+    def making_garbage(values):
+        garbage = Cycle()
+        garbage.itself = garbage
+        seen = weakref.ref(garbage)
+        del garbage
+        _ = [[] for _ in range(50_000)]
+        collected.append(seen() is None)
+        return values + 1
+
+    gc.set_threshold(1)
+    try:
+        for _ in range(4):
+            lane.call(making_garbage, torch.ones(1, device=GPU))
+    finally:
+        gc.set_threshold(*threshold)
+    assert collected == [True, True, False]  # two calls to warm up, then the capture
+
+
+def test_a_checkpoint_resumes_into_captured_graphs(frames, tmp_path):
+    trainer = Trainer(frames.part(np.arange(8)), NANO, SHORT, GPU)
+    priors, strategy = train_priors(trainer, SHORT, 1), make_strategy("cpl-bc", xi0=0.001)
+    stage = start(trainer, priors, strategy, SHORT)
+    next(trainer.run(stage, SHORT))
+    save_checkpoint(tmp_path / "checkpoint", stage, 1)
+    unbroken = final_weights(trainer, stage, SHORT, 1)
+    stage = start(trainer, priors, strategy, SHORT)
+    done = resume_checkpoint(tmp_path / "checkpoint", stage)
+    torch.testing.assert_close(final_weights(trainer, stage, SHORT, done), unbroken)
+
+
+@pytest.mark.parametrize("name", ["nano", "retinanet"])
+def test_ignored_boxes_are_captured_too(tiny_dataset, name):
+    (model, recipe), boxes = MODELS[name], tiny_dataset.train[0].boxes.copy()
+    boxes["ignored"][::2] = True
+    frames = FrameSet([replace(tiny_dataset.train[0], boxes=boxes)], TINY["size"])
+    captured, eager = (Trainer(frames, model, recipe, GPU, capture=each) for each in (True, False))
+    priors = train_priors(eager, recipe, epochs=0)
+    assert_alike(captured, eager, priors, make_strategy("spl-bc", xi0=0.001), recipe)
+
+
+def test_streamed_frames_train_the_same_as_resident_ones(tiny_dataset, frames, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(frameset, "GPU_WORKING_BYTES", 2**50)
+        streamed = FrameSet(tiny_dataset.train, frames.size)
+        assert streamed.pixels(GPU).device == CPU
+    assert frames.pixels(GPU).is_cuda
+    results = [train_priors(Trainer(each, NANO, RECIPE, GPU)) for each in (streamed, frames)]
     torch.testing.assert_close(*([vars(prior) for prior in priors] for priors in results))
 
 
-def test_scores_and_metrics_agree_with_the_cpu(tiny_frames):
-    (prior, _) = train_priors(Trainer(tiny_frames, NANO, RECIPE, GPU), epochs=30)
-    model = fbod.TrainedModel(NANO, tiny_frames.size, [prior.weights])
-    runners = [model.runner(device) for device in (CPU, GPU)]
+def test_in_bfloat16_scores_and_metrics_agree_with_the_cpu(tiny_model, frames):
+    runners = [fbod.load_model(tiny_model).runner(each) for each in (CPU, GPU)]
     for crop in (None, 64):
-        scores = [score_boxes([runner], tiny_frames, crop) for runner in runners]
+        scores = [score_boxes([runner], frames, crop) for runner in runners]
         torch.testing.assert_close(*scores, atol=0.03, rtol=0)
-    on_cpu, on_gpu = (evaluate([runner], tiny_frames)[0].metrics() for runner in runners)
+    on_cpu, on_gpu = (evaluate([runner], frames)[0].metrics() for runner in runners)
     assert on_cpu["ap50"] > 0.3
     assert on_gpu == pytest.approx(on_cpu, abs=0.04)
 
 
-def test_compiling_changes_the_losses_only_by_rounding(tiny_frames):
-    def losses(compile):
-        recipe = replace(RECIPE, compile=compile, augmentation="paper", crop=None)
-        trainer = Trainer(tiny_frames, NANO, recipe, GPU)
-        return [epoch.losses[0] for epoch in trainer.run(trainer.prior_stage(1, 0, 0), recipe)]
-
-    # Only the first epoch: training soon amplifies rounding into the difference between two seeds.
-    assert losses(compile=True) == pytest.approx(losses(compile=False), rel=0.03)
+def test_the_python_interface_trains_and_detects_there(tiny_dataset):
+    model = fbod.train(tiny_dataset, epochs=12, batch_size=8)
+    assert model.runner().device.type == "cuda"
+    assert model.evaluate(tiny_dataset.test)["ap50"] > 0.2
+    video = Synthetic(1, 1, 1, frames=5, size=(300, 200)).folder() / "videos/test/test_0.mp4"
+    for tiled in (False, True):
+        assert [found.frame for found in model.detect(video, 0.01, tiled)] == list(range(5))
 
 
 @pytest.mark.parametrize("name", ["l1", "l2", "bce", "focal", "kl", "js"])
-@pytest.mark.parametrize(("model", "recipe"), [(NANO, RECIPE), STILLS], ids=["nano", "retinanet"])
-def test_mi_aod_stays_finite_in_bfloat16(tiny_frames, model, recipe, name):
-    strategy, labelled = make_strategy("mi-aod", discrepancy=name), np.arange(32)
-    trainer = Trainer(tiny_frames, model, recipe, GPU, 2).on(*divided(tiny_frames, labelled, 0))
+@pytest.mark.parametrize("model", ["nano", "retinanet"])
+def test_mi_aod_stays_finite_in_bfloat16(frames, model, name):
+    (model, recipe), labelled = MODELS[model], np.arange(2)
+    strategy = make_strategy("mi-aod", discrepancy=name)
+    trainer = Trainer(frames, model, recipe, GPU, 2).on(*divided(frames, labelled, 0))
     stage = trainer.paced_stage(13, 0, strategy, [], trainer.frames.grades)
     assert np.isfinite([epoch.losses for epoch in trainer.run(stage, recipe)]).all()
-    _, values = pick_more(strategy.pick, trainer.peers(1), tiny_frames, labelled, 4, 0, None)
-    assert np.isfinite(values[32:]).all()
+    _, values = pick_more(strategy.pick, trainer.peers(1), frames, labelled, 4, 0, None)
+    assert np.isfinite(values[2:]).all()
+
+
+@pytest.mark.parametrize("name", ["random", "entropy", "peers", "core-set"])
+def test_every_pick_runs_there(frames, name):
+    peers, labelled = Trainer(frames, NANO, RECIPE, GPU).peers(2), np.arange(8)
+    picked, _ = pick_more(PICKS[name].call({}), peers, frames, labelled, 4, 0, None)
+    assert len(set(picked) - set(labelled)) == 4
+
+
+def test_compiling_changes_the_losses_only_by_rounding(frames, monkeypatch):
+    asked, compile = [], torch.compile
+
+    def compiling(function, **options):
+        asked.append(function)
+        # The compiler cannot see through the imitation. test_training traces these for real.
+        return compile(function, **options) if REAL else function
+
+    def losses(**changes):
+        recipe = replace(RECIPE, augmentation="paper", crop=None, epochs=10**5, **changes)
+        trainer = Trainer(frames, NANO, recipe, GPU)
+        return [epoch.losses[0] for epoch in trainer.run(trainer.prior_stage(1, 0, 0), recipe)]
+
+    monkeypatch.setattr(torch, "compile", compiling)
+    plain = losses()
+    assert not asked, "however long the run, only the user turns it on"
+    # Only the first epoch: training soon amplifies rounding into the difference between two seeds.
+    assert losses(compile=True) == pytest.approx(plain, rel=0.03)
+    assert asked
+
+
+def test_the_device_refuses_what_a_real_one_does():
+    there, here = torch.ones(3, device=GPU), torch.ones(3)
+    with pytest.raises(RuntimeError, match="same device"):
+        there + here
+    with pytest.raises(TypeError, match="numpy"):
+        there[1:].numpy()
+    lane, calls = device.make_lane(GPU, capture=True), []
+
+    def counting(values):
+        calls.append(1)
+        return values * len(calls)
+
+    results = [lane.call(counting, there * value) for value in range(1, 6)]
+    lane.wait()
+    assert [result[0].item() for result in results] == [1, 4, 9, 12, 15]

@@ -120,7 +120,7 @@ def test_the_verdict_in_words():
         Comparison("near", "ap50", Interval(0.1, -0.1, 0.3, 7), seeds=5),
         Comparison("near", "fdr", Interval(0.2, 0.1, 0.3, 0), seeds=5),
     ]
-    assert verdict_sentence(comparisons, "ap50", "base") == (
+    assert verdict_sentence(comparisons, "ap50", "base", failed=[]) == (
         "On test ap50, good is better than base; no other entry clearly differs from base. "
         "About 7 more seeds might settle near. On fdr at equal recall, near is worse than base."
     )

@@ -29,6 +29,7 @@ def matches_of(frames, frames_per_clip=1000, shift=(0, 0, 0, 0), cut=0.0, classe
         column("difficult"),
         column("classes"),
         column("ignored") > 0,
+        column("crowd") > 0,
         classes,
     )
     return Matches.of(np.array(found, DETECTION), truth)

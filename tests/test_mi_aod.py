@@ -23,7 +23,7 @@ LABEL, MINIMISE, MAXIMISE = range(3)
 
 
 def exactly(expected):
-    return pytest.approx(np.array(expected), rel=1e-8, abs=1e-12)
+    return pytest.approx(np.asarray(expected), rel=1e-8, abs=1e-12)
 
 
 def joined(levels):

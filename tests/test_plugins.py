@@ -100,7 +100,8 @@ def test_without_seeds_there_is_a_tested_winner_but_no_verdict(searched):
     found = summary(searched[1])
     assert 0 <= found["best"]["test"]["ap50"] <= 1
     assert {(c["low"], c["high"], c["verdict"]) for c in found["comparisons"]} == {
-        (None, None, "unclear")
+        (None, None, "unclear"),
+        (None, None, "failed"),
     }
 
 

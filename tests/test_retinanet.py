@@ -124,7 +124,7 @@ def test_a_trial_that_was_planned_before_its_weights_moved_finds_them(tiny_folde
     options = SMALL_RETINANET.options | {"weights": str(tmp_path / "gone/backbone.safetensors")}
     material, share = Material.read(Data(tiny_folder)), Allotment(cpus=1, gpus=0, slots=1)
     bench = Bench(
-        Assignment(SearchFolder(tmp_path), material, [], [moved], "standard", "ap50", share)
+        Assignment(SearchFolder(tmp_path), material, [], [moved], "standard", "ap50", share, 300)
     )
     trainer = bench.trainer(fbod.ModelSpec("retinanet", options), SMALL_RETINANET.outline().recipe)
     loaded = trainer.prior_stage(1, 0, 0).peers[0].detector.backbone.network.state_dict()

@@ -1,23 +1,23 @@
 """One real search, looked at from every side."""
 
 import json
-import os
 import re
 import shutil
-import signal
 import socket
 import subprocess
 import time
-import urllib.request
 from html.parser import HTMLParser
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pytest
 from mlflow import MlflowClient
 
+from benchmarks.faults import survivors
 from search.execution.database import database_uri
 from search.folder import SearchFolder
+from tests import services
 from tests.searching import (
     COMMAND,
     METRICS,
@@ -221,21 +221,16 @@ def test_ui_serves_the_runs_on_loopback(copied):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
         assert "--port" in command("ui", copied, "--port", port, status=2).stderr
-    address = f"http://127.0.0.1:{port}/api/2.0/mlflow/runs/get?run_id={rows(copied)[0]['run_id']}"
-    server = subprocess.Popen([*COMMAND, "ui", copied, "--port", str(port)], start_new_session=True)
-    try:
-        for _ in range(120):
-            try:
-                answer = json.load(
-                    urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address)
-                )
-                break
-            except OSError:
-                time.sleep(0.5)
+    with services.running(
+        [*COMMAND, "ui", copied, "--port", str(port)], stdout=subprocess.PIPE
+    ) as ui:
+        assert f":{port}/".encode() in ui.stdout.readline()
+        answer = services.ask(port, f"/api/2.0/mlflow/runs/get?run_id={rows(copied)[0]['run_id']}")
         assert answer["run"]["info"]["run_name"] == "all-samples #0"
-    finally:
-        os.killpg(server.pid, signal.SIGTERM)
-        server.wait()
+        family = psutil.Process(ui.pid).children(recursive=True)
+        ui.terminate()
+        assert ui.wait(30) == 0
+        assert survivors(family, time.time()) == []
 
 
 def test_the_report_is_self_contained_and_names_stay_text(copied):

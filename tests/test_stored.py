@@ -1,8 +1,6 @@
 """What earlier releases stored must open, whole, wherever it now lies."""
 
 import json
-import tarfile
-from pathlib import Path
 
 import pytest
 from mlflow import MlflowClient
@@ -11,17 +9,12 @@ import fbod
 from fbod.storage import FORMAT_VERSION, format_of
 from search.execution.database import database_uri
 from search.folder import SearchFolder
-from tests.searching import METRICS, command, rows, summary
-
-STORED = Path(__file__).parent / "stored"
+from tests.searching import METRICS, command, rows, stored_search, summary
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
 def stored(request, tmp_path):
-    """A search of that format with its footage. Its last trial was killed after an epoch."""
-    with tarfile.open(STORED / f"format-{request.param}.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path / "search"
+    return stored_search(request.param, tmp_path)
 
 
 def test_its_model_report_and_runs_open(stored, cli):

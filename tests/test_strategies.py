@@ -178,5 +178,5 @@ def test_a_rehearsal_finds_faults(strategy, complaint):
 
 
 def test_a_parameter_of_another_discrepancy_is_refused():
-    with pytest.raises(ValueError, match="no parameter 'alpha'"):
+    with pytest.raises(ValueError, match="alpha: unknown key"):
         make_strategy("cpl-discrepancy", discrepancy="l2", alpha=0.5)
