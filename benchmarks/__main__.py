@@ -11,6 +11,9 @@ from pathlib import Path
 
 import torch
 
+from fbod.runtime.process import prepare_process
+from search.offline import stay_offline
+
 ON_A_CPU = ["commands", "step", "overhead", "pruning", "race", "wide", "trials", "pool", "detect"]
 ON_A_GPU = ["epoch", "race", "pool", "detect"]
 
@@ -40,6 +43,8 @@ def main() -> None:
         options.work = (options.work or Path(scratch)).resolve()
         options.work.mkdir(parents=True, exist_ok=True)
         os.environ["FBOD_SEARCH_CACHE"] = str(options.work / "cache")
+        stay_offline()
+        prepare_process()
         figures = import_module(f"benchmarks.{chosen[0]}").run(options)
     rounded = json.loads(json.dumps(figures), parse_float=lambda text: float(f"{float(text):.4g}"))
     print(json.dumps({chosen[0]: rounded}, indent=1), flush=True)

@@ -3,20 +3,21 @@
 import os
 import time
 from argparse import Namespace
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from multiprocessing import get_context
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
-from fbod.processes import process_pool
 
 import fbod
-from fbod.data.frameset import FrameSet
-from fbod.data.letterbox import default_size
+from fbod.batching.frameset import FrameSet
+from fbod.data.sizing import default_size
 from fbod.evaluation.evaluate import truth_of
-from fbod.evaluation.matching import DETECTION
 from fbod.evaluation.metrics import Matches
+from fbod.inference.nms import DETECTION
 
 SEEDS = range(3)
 GPU = torch.cuda.is_available()
@@ -32,7 +33,7 @@ TRAIN_STEP, SELECTION_STEP, TEST_STEP = 3, 300, 36
 
 
 def run(options: Namespace) -> dict:
-    with process_pool(1 if GPU else os.cpu_count(), "spawn") as pool:
+    with ProcessPoolExecutor(1 if GPU else os.cpu_count(), get_context("spawn")) as pool:
         runs = {
             f"{model}, seed {seed}": pool.submit(measure, options.data, model, seed, training)
             for model, training in (ON_A_GPU if GPU else ON_A_CPU).items()
@@ -43,7 +44,7 @@ def run(options: Namespace) -> dict:
 
 
 def measure(data: Path, name: str, seed: int, training: dict) -> dict:
-    torch.set_num_threads(1)
+    fbod.prepare_process(threads=1)
     dataset, slow = fbod.read_dataset(data), name == "fbod-net" and not GPU
     if slow:
         selection = [clip.every(SELECTION_STEP) for clip in dataset.selection]

@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.measuring import run_command, write_experiment
-from fbod.data.synthetic import Synthetic
+from fbod.synthetic.dataset import Synthetic
 
 FOOTAGE = {
     "small": Synthetic(),

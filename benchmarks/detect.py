@@ -8,8 +8,8 @@ import torch
 
 import fbod
 from benchmarks.measuring import run_command, seconds
-from fbod.data.footage import Video
-from fbod.data.synthetic import Synthetic
+from fbod.media.footage import Video
+from fbod.synthetic.dataset import Synthetic
 
 RATE, SIZE = 25, (672, 384)
 
@@ -48,7 +48,7 @@ def network_alone() -> float:
     def batches(count: int) -> None:
         for _ in range(count):
             runner.candidates(windows)
-        runner.lane.wait()
+        runner.executor.wait()
 
     batches(5)
     return 50 * len(windows) / seconds(lambda: batches(50))

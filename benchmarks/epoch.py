@@ -14,9 +14,9 @@ from statistics import median
 import torch
 
 import fbod
-from fbod.data import frameset
-from fbod.data.frameset import FrameSet
-from fbod.storage import write_table
+from fbod.batching import frameset
+from fbod.batching.frameset import FrameSet
+from fbod.storage.formats import write_table
 from fbod.training.trainer import Prior, Trainer
 from strategies import make_strategy
 
@@ -52,7 +52,9 @@ def measure(data: Path, work: Path, compile: bool) -> dict:
         for _ in range(count):
             before()
             start = time.perf_counter()
-            write_table(work / "epoch.arrow", stage.ledger.table(own.frames, next(loop).number))
+            write_table(
+                work / "epoch.arrow", stage.box_weights.table(own.frames, next(loop).number)
+            )
             times.append((time.perf_counter() - start) * 1000 / len(frames))
         return times
 

@@ -17,7 +17,7 @@ from queue import Queue
 import psutil
 
 from benchmarks.measuring import COMMAND, write_experiment
-from fbod.data.synthetic import Synthetic
+from fbod.synthetic.dataset import Synthetic
 
 KILLS = 20
 LINGER_SECONDS = 90

@@ -7,20 +7,19 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
 
-import torch
-
 from benchmarks.measuring import run_command, write_experiment
+from fbod.batching.frameset import FrameSet
 from fbod.data.dataset import ROLES
-from fbod.data.frameset import FrameSet
-from fbod.device import best_device
 from fbod.evaluation.evaluate import evaluate
+from fbod.runtime.device import best_device
+from fbod.runtime.process import prepare_process
 from fbod.training.trainer import Prior, Trainer
 from search.config.experiment import load_experiment
-from search.execution.machine import Machine, share_out
-from search.execution.stages import curve_frames
-from search.folder import SearchFolder
-from search.material import Material
-from search.setting import Setting
+from search.config.setting import Setting
+from search.store.data import SearchData
+from search.store.folder import SearchFolder
+from search.worker.resources import Machine, allocate
+from search.worker.stages import curve_frames
 
 TRIALS = 24
 
@@ -34,10 +33,10 @@ def run(options: Namespace) -> dict:
         search={"trials": TRIALS, "seeds": 0},
     )
     experiment, folder = load_experiment(file), SearchFolder(options.work / "overhead")
-    material = Material.read(experiment.data)
-    share = share_out(experiment, [Machine.here()], material.size)
+    data = SearchData.read(experiment.data)
+    resources = allocate(experiment, [Machine.here()], data.size)
     for role in ROLES:
-        material.frames(role)
+        data.frames(role)
 
     search = run_command(file, "--output", folder.path)
     trials = folder.trials()
@@ -49,13 +48,13 @@ def run(options: Namespace) -> dict:
     prior_seconds = folder.result(f"priors/{prior.name}").seconds
 
     context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(share.slots, context, torch.set_num_threads, [share.cpus]) as pool:
+    with ProcessPoolExecutor(resources.slots, context, prepare_process, [resources.cpus]) as pool:
         spans = list(pool.map(train_directly, [file] * TRIALS, [trial.setting for trial in trials]))
     direct = max(end for _, end in spans) - min(start for start, _ in spans)
     searching, closing = max(ends) - first_start, search.started + search.seconds - max(ends)
     return {
         "seconds to start": first_start - prior_seconds - search.started,
-        "seconds a trial, directly": direct * share.slots / TRIALS,
+        "seconds a trial, directly": direct * resources.slots / TRIALS,
         "seconds for all trials, directly": direct,
         "seconds for all trials, in the search": searching,
         "seconds to close: winner's test, report, shutdown": closing,
@@ -80,8 +79,8 @@ def train_directly(file: Path, setting: Setting) -> tuple[float, float]:
 @cache
 def prepared(file: Path) -> tuple[Trainer, Prior, FrameSet]:
     experiment = load_experiment(file)
-    material, setting = Material.read(experiment.data), experiment.extremes["spl-bc"][0]
-    trainer = Trainer(material.frames("train"), setting.model, setting.recipe, best_device())
+    data, setting = SearchData.read(experiment.data), experiment.corners["spl-bc"][0]
+    trainer = Trainer(data.frames("train"), setting.model, setting.recipe, best_device())
     stage = trainer.prior_stage(setting.recipe.prior_epochs, seed=0, peer=0)
     list(trainer.run(stage, setting.recipe))
-    return trainer, trainer.finish_prior(stage), material.frames("selection")
+    return trainer, trainer.finish_prior(stage), data.frames("selection")

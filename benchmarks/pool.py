@@ -12,11 +12,11 @@ import fbod
 from benchmarks.measuring import run_command, seconds
 from fbod.active.cycles import assess
 from fbod.active.uncertainty import Uncertainty
-from fbod.data.frameset import FrameSet
-from fbod.data.readers.annotation import Findings
-from fbod.data.synthetic import Synthetic
-from fbod.inference.stream import all_moments
-from fbod.threads import prefetched
+from fbod.batching.frameset import FrameSet
+from fbod.diagnostics import Diagnostics
+from fbod.inference.windows import all_windows
+from fbod.runtime.threads import prefetched
+from fbod.synthetic.dataset import Synthetic
 from strategies import make_strategy
 
 LIGHT = {"weights": None, "backbone": "mobilenetv3_large_100", "width": 48, "depth": 2}
@@ -67,7 +67,7 @@ def pool_of(options: Namespace, images: list[np.ndarray], count: int) -> os.Path
 def compare(model: fbod.TrainedModel, clips: list, pool: os.PathLike, count: int) -> dict:
     runner, frames = model.runner(), FrameSet(clips, model.size).part(np.arange(count))
     size, pick = min(count, runner.batch_size(model.size)), make_strategy("mi-aod").pick
-    windows = frames.pixels(runner.device)[frames.rows(np.arange(size), model.sight)].to(
+    windows = frames.pixels(runner.device)[frames.rows(np.arange(size), model.context)].to(
         runner.device
     )
     uncertainty = Uncertainty(model)
@@ -77,8 +77,8 @@ def compare(model: fbod.TrainedModel, clips: list, pool: os.PathLike, count: int
             runner.predict(windows).logits.sum().item()
 
     def from_files() -> None:
-        footage = model.footage(pool, Findings())
-        moments = all_moments(footage, lambda _: model.size, model.sight, Findings())
+        footage = model.footage(pool, Diagnostics())
+        moments = all_windows(footage, lambda _: model.size, model.context, Diagnostics())
         for _ in uncertainty.of(prefetched(moments)):
             pass
 

@@ -6,10 +6,10 @@ from statistics import fmean, stdev
 from benchmarks.measuring import run_command, write_experiment
 from fbod.data.dataset import ROLES
 from search.config.experiment import load_experiment
-from search.folder import SearchFolder
-from search.manifest import Manifest
-from search.material import Material
-from search.results.outcome import Outcome
+from search.results.search_results import SearchResults
+from search.store.data import SearchData
+from search.store.folder import SearchFolder
+from search.store.manifest import Manifest
 
 SEEDS = 3
 LR = 0.01
@@ -39,16 +39,16 @@ def search(options: Namespace, name: str, lr: object, prune: bool) -> dict:
         strategies=[entry],
         search={"trials": 20, "seeds": 0, "prune": prune, "metric": "ap"},
     )
-    material = Material.read(load_experiment(file).data)
+    data = SearchData.read(load_experiment(file).data)
     for role in ROLES:
-        material.frames(role)
+        data.frames(role)
     folder = SearchFolder(options.work / f"pruning-{name}")
     timed = run_command(file, "--output", folder.path)
-    searched = Outcome(folder, Manifest.read(folder)).finished
+    searched = SearchResults(folder, Manifest.read(folder)).finished
     last = max(folder.result_file(trial.name).stat().st_mtime for trial, _ in searched)
 
     run_command(file, "--output", folder.path, "--set", f"search.seeds={SEEDS}")
-    reruns = Outcome(folder, Manifest.read(folder)).entries[0].values("test", "ap")
+    reruns = SearchResults(folder, Manifest.read(folder)).entries[0].values("test", "ap")
     return {
         "seconds": timed.seconds,
         "seconds until the last trial ended": last - timed.started,

@@ -15,10 +15,10 @@ import torch
 import fbod
 from benchmarks.measuring import seconds
 from benchmarks.yolo_export import write_test_frames, write_training_set
-from fbod.data.frameset import FrameSet
+from fbod.batching.frameset import FrameSet
 from fbod.evaluation.evaluate import truth_of
-from fbod.evaluation.matching import DETECTION
 from fbod.evaluation.metrics import Matches
+from fbod.inference.nms import DETECTION
 
 LOWEST_TARGET = 0.45
 TEST_FRAME_STEP = 9
@@ -32,6 +32,7 @@ CROP = 128 if GPU else 64
 OURS = f"""
 import sys, fbod
 data, folder, epochs, seed = sys.argv[1:]
+fbod.prepare_process()
 dataset = fbod.read_dataset(data).every(10)
 recipe = dict(size=(480, 384), crop={CROP}, augmentation="light", epochs=int(epochs))
 fbod.train(dataset, "{MODEL}", seed=int(seed), **recipe).save(folder)

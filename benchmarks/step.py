@@ -10,9 +10,9 @@ import torch
 
 import fbod
 from benchmarks.measuring import seconds
-from fbod.data.frameset import FrameSet
-from fbod.data.synthetic import Synthetic
-from fbod.training.feed import Feed
+from fbod.batching.frameset import FrameSet
+from fbod.synthetic.dataset import Synthetic
+from fbod.training.loader import BatchLoader
 from fbod.training.trainer import Trainer
 
 SIZE = (672, 384)
@@ -37,11 +37,11 @@ def run(options: Namespace) -> dict:
 
 def compare(frames: FrameSet, name: str, crop: int | None, batch_size: int, steps: int) -> dict:
     model, frames = fbod.ModelSpec(name), frames.part(np.arange(steps * batch_size))
-    recipe = replace(model.outline().recipe, crop=crop, batch_size=batch_size)
+    recipe = replace(model.meta_model().recipe, crop=crop, batch_size=batch_size)
     trainer = Trainer(frames, model, recipe, CPU)
     epochs = trainer.run(trainer.prior_stage(1 + ROUNDS, seed=0, peer=0), recipe)
     detector = model.build().to(memory_format=torch.channels_last)
-    batch, _ = next(Feed(frames, recipe, detector.sight, CPU).epoch(0))
+    batch, _ = next(BatchLoader(frames, recipe, detector.context, CPU).epoch(0))
 
     def bare() -> None:
         """From ready uint8 windows, through the network and back."""

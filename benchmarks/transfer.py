@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import fmean
 
 import fbod
-from fbod.data.synthetic import Synthetic
+from fbod.synthetic.dataset import Synthetic
 
 FIXED = Synthetic(train_clips=20, val_clips=2, test_clips=8)
 PANNING, INFRARED = replace(FIXED, pan=3), replace(FIXED, infrared=True)

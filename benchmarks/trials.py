@@ -5,7 +5,7 @@ from argparse import Namespace
 import numpy as np
 
 from benchmarks.measuring import run_command, write_experiment
-from search.folder import SearchFolder
+from search.store.folder import SearchFolder
 
 TRIALS, PARTS = 300, 6
 FOOTAGE = {"train_clips": 2, "val_clips": 1, "test_clips": 1, "frames": 8, "size": [64, 64]}

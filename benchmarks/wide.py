@@ -11,10 +11,10 @@ import torch
 
 import fbod
 from benchmarks.measuring import seconds
-from fbod.data.frameset import FrameSet
-from fbod.data.synthetic import Synthetic
+from fbod.batching.frameset import FrameSet
 from fbod.evaluation.evaluate import evaluate
-from fbod.storage import write_table
+from fbod.storage.formats import write_table
+from fbod.synthetic.dataset import Synthetic
 from fbod.training.trainer import Trainer
 from strategies import make_strategy
 
@@ -61,14 +61,16 @@ def time_features(folder: Path, size: tuple[int, int]) -> dict:
     dataset = timed("labels", lambda: fbod.read_dataset(folder))
     frames = timed("decode", lambda: FrameSet(dataset.train, size))
     model = fbod.ModelSpec("fbod-nano")
-    recipe = replace(model.outline().recipe, batch_size=16 if len(frames) < 1000 else 256)
+    recipe = replace(model.meta_model().recipe, batch_size=16 if len(frames) < 1000 else 256)
     trainer = Trainer(frames, model, recipe, torch.device("cpu"))
     stage = trainer.prior_stage(1, seed=0, peer=0)
     timed("epoch", lambda: list(trainer.run(stage, recipe)))
     prior = timed("scoring", lambda: trainer.finish_prior(stage))
     timed("evaluation", lambda: evaluate(trainer.peers(1), frames)[0].metrics())
-    ledger = trainer.paced_stage(1, 0, make_strategy("cpl-bc"), [prior] * 2, frames.grades).ledger
-    timed("Arrow", lambda: write_table(folder / "table.arrow", ledger.table(frames, 0)))
+    box_weights = trainer.paced_stage(
+        1, 0, make_strategy("cpl-bc"), [prior] * 2, frames.grades
+    ).box_weights
+    timed("Arrow", lambda: write_table(folder / "table.arrow", box_weights.table(frames, 0)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - frames.path.stat().st_size
     counts = {"frames": len(frames), "most boxes": frames.most_boxes}
     return counts | figures | {"peak MB, frame cache aside": peak / 1e6}

@@ -9,6 +9,8 @@ import threading
 from contextlib import suppress
 from typing import Any, TextIO
 
+from search.offline import stay_offline
+
 DEBUG = "FBOD_SEARCH_DEBUG"
 FAILED, INTERRUPTED = 1, 130
 STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -19,10 +21,11 @@ def main() -> None:
     # Registered first, so it runs last. Tearing down the libraries would take a second or more.
     atexit.register(lambda: _exit(status))
     gc.set_threshold(100_000)  # searching their many objects for cycles slows importing them
+    stay_offline()
     errors = sys.stderr if os.environ.get(DEBUG) else _take_standard_error()
     try:
         _interrupt_on_signals(received)
-        from search.cli import execute
+        from search.commands.cli import execute
 
         status = execute(sys.argv[1:], errors)
     except BaseException as error:
@@ -63,8 +66,8 @@ def _interrupt_on_signals(received: list[int]) -> None:
 
 
 def _report_unexpected(error: BaseException, errors: TextIO) -> None:
-    from search.plugins import describe_fault
-    from search.terminal import print_error
+    from search.commands.terminal import print_error
+    from search.config.plugins import describe_fault
 
     print_error(f"unexpected {describe_fault(error)}. To see where, set {DEBUG}=1.", errors)
 

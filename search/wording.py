@@ -16,7 +16,11 @@ def short(value: Any) -> str:
 
 
 def first_few(names: list[str]) -> str:
-    return ", ".join(names[:LISTED] + ["..."] * (len(names) > LISTED))
+    return ", ".join([*names[:LISTED], "..."] if len(names) > LISTED else names)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def plus_minus(mean: float | None, half: float | None) -> str:

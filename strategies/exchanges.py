@@ -62,7 +62,6 @@ class DampedSwap:
         own = torch.stack([peer.confidence for peer in scores]).double().logit(eps=1e-12)
         distance = self.discrepancy(own.flip(0), own)
         admitted = swapped > 0
-        mean = (distance * admitted).sum(1, keepdim=True) / admitted.sum(1, keepdim=True).clamp(
-            min=1
-        )
+        count = admitted.sum(1, keepdim=True).clamp(min=1)
+        mean = (distance * admitted).sum(1, keepdim=True) / count
         return swapped * torch.where(mean == 0, 1.0, torch.exp(-self.beta * distance / mean))

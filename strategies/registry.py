@@ -102,7 +102,9 @@ register_pick = PICKS.register
 register_discrepancy = DISCREPANCIES.register
 
 
-def settle(name: str, pick: str | None, value: Callable[[str, Any], Any]) -> dict[str, Any]:
+def resolve_parameters(
+    name: str, pick: str | None, value: Callable[[str, Any], Any]
+) -> dict[str, Any]:
     """Return every parameter of a strategy, its pick and their discrepancies.
 
     `value` is given each key with its default.
@@ -126,7 +128,7 @@ def settle(name: str, pick: str | None, value: Callable[[str, Any], Any]) -> dic
 
 def make_strategy(name: str, /, pick: str | None = None, **given: Any) -> "Strategy":
     """Build a registered strategy. Its pick's and discrepancy's parameters go beside its own."""
-    values = settle(name, pick, given.get)
+    values = resolve_parameters(name, pick, given.get)
     check_keys(given, values)
     strategy = STRATEGIES[name].call(values)
     return replace(strategy, pick=PICKS[pick].call(values)) if pick else strategy

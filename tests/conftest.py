@@ -4,13 +4,13 @@ import sys
 from pathlib import Path
 
 import pytest
-import torch
 
-import search  # noqa: F401  (turns off what libraries would send out, before they load)
 from fbod import ModelSpec, read_dataset, train
-from fbod.data.frameset import FrameSet
-from fbod.data.synthetic import Synthetic
-from search.cli import execute
+from fbod.batching.frameset import FrameSet
+from fbod.runtime.process import prepare_process
+from fbod.synthetic.dataset import Synthetic
+from search.commands.cli import execute
+from search.offline import stay_offline
 
 TINY = {"train_clips": 8, "val_clips": 3, "test_clips": 4, "frames": 8, "size": (96, 64)}
 SMALL_RETINANET = ModelSpec(
@@ -18,7 +18,8 @@ SMALL_RETINANET = ModelSpec(
     {"backbone": "test_resnet", "weights": None, "width": 16, "depth": 1, "anchor_size": 12},
 )
 
-torch.set_num_threads(1)  # tests run side by side, and threads that share a core spin
+stay_offline()  # before any test file imports Ray or MLflow
+prepare_process(threads=1)  # tests run side by side, and threads that share a core spin
 
 
 def reference(name):

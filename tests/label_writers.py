@@ -9,7 +9,7 @@ from xml.sax.saxutils import escape, quoteattr
 import cv2
 import numpy as np
 
-from fbod.data.scenes import Scene
+from fbod.synthetic.scenes import Scene
 
 NAMES = ["bird", "drone"]
 

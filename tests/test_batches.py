@@ -9,17 +9,19 @@ import pytest
 import torch
 
 from fbod import Recipe
-from fbod.data.augmentation import make_augmentation, scale_hsv
-from fbod.data.batches import batches
-from fbod.data.clip import BOX, Clip
-from fbod.data.footage import Images
-from fbod.data.frameset import FrameSet, Sight
-from fbod.data.letterbox import Letterbox, default_size
-from fbod.data.views import crops_around, random_crops, whole_frames
-from fbod.training.feed import Feed
+from fbod.batching.augmentation import make_augmentation, scale_hsv
+from fbod.batching.batches import batches
+from fbod.batching.frameset import FrameSet
+from fbod.batching.views import crops_around, random_crops, whole_frames
+from fbod.data.sizing import default_size
+from fbod.labels.clip import BOX, Clip
+from fbod.media.context import TemporalContext
+from fbod.media.footage import Images
+from fbod.media.letterbox import Letterbox
+from fbod.training.loader import BatchLoader
 
 CPU = torch.device("cpu")
-BLACK_EDGES, REPEATED_EDGES = Sight(2, False), Sight(2, True)
+BLACK_EDGES, REPEATED_EDGES = TemporalContext(2, False), TemporalContext(2, True)
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +100,9 @@ def test_default_size(clip, source, size):
 
 @pytest.mark.parametrize(("repeat", "first"), [(False, [0, 0, 1, 2, 3]), (True, [1, 1, 1, 2, 3])])
 def test_windows_hold_neighbours_in_order(squares, repeat, first):
-    windows = windows_of(squares, whole_frames(squares, np.array([0, 9]), Sight(2, repeat)))
+    windows = windows_of(
+        squares, whole_frames(squares, np.array([0, 9]), TemporalContext(2, repeat))
+    )
     assert windows[:, :, 2, 84, 127].tolist() == [first, [8, 9, 10, 11, 12]]
 
 
@@ -115,14 +119,16 @@ def test_a_frame_step_keeps_the_true_neighbours(clip, squares):
 @pytest.mark.parametrize("crop", [None, 64, 256])
 @pytest.mark.parametrize("seed", range(3))
 def test_boxes_follow_their_pixels_through_augmentation(squares, augmentation, crop, seed):
-    feed = Feed(
+    loader = BatchLoader(
         squares, Recipe(batch_size=8, augmentation=augmentation, crop=crop), REPEATED_EDGES, CPU
     )
     seen = []
-    for batch, slots in feed.epoch(seed):
+    for batch, slots in loader.epoch(seed):
         if augmentation in ("rich", "upright"):
             batch.effects[:, 1] = 0  # overlaid scenery changes the colours, and is tested below
-        planes = feed.augmentation(batch.windows, batch.effects, lambda w: w.flatten(1, 2).float())
+        planes = loader.augmentation(
+            batch.windows, batch.effects, lambda w: w.flatten(1, 2).float()
+        )
         assert_boxes_cover_the_red(planes.view(batch.windows.shape), batch)
         assert (batch.boxes[..., 2:] - batch.boxes[..., :2])[
             batch.valid
@@ -133,12 +139,12 @@ def test_boxes_follow_their_pixels_through_augmentation(squares, augmentation, c
 
 
 def test_only_views_without_a_box_lend_their_scenery(tiny_frames):
-    feed = Feed(
+    loader = BatchLoader(
         tiny_frames, Recipe(batch_size=64, augmentation="rich", crop=32), REPEATED_EDGES, CPU
     )
-    ((batch, _),) = feed.epoch(0)
+    ((batch, _),) = loader.epoch(0)
     windows = torch.rand(batch.windows.shape)
-    mixed = feed.augmentation(windows, batch.effects, lambda w: w.flatten(1, 2).clone())
+    mixed = loader.augmentation(windows, batch.effects, lambda w: w.flatten(1, 2).clone())
     plain = windows.flatten(1, 2) * batch.effects[:, :1, None, None]
     lent = (mixed != plain).flatten(1).any(1).roll(-1)
     assert lent.any()

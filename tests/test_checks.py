@@ -9,7 +9,7 @@ from torch import nn
 import fbod
 from fbod.models import MODELS, HeatMapDetector
 from search.config.experiment import load_experiment
-from search.jobs import Trial, TrialJob
+from search.store.jobs import Trial, TrialJob
 from strategies import Strategy, Swap, make_strategy
 from strategies.registry import STRATEGIES, Registered
 from tests.label_writers import put
@@ -113,9 +113,7 @@ def layers(monkeypatch):
     ("written", "meant"), [("[8, 16]", [[8, 16]]), ("[[8], [8, 16]]", [[8], [8, 16]])]
 )
 def test_a_model_option_may_be_a_list(load, layers, written, meant):
-    settings = load(f"model: {{name: layers, widths: {written}, kernel: [3, 1]}}").extremes[
-        "spl-bc"
-    ]
+    settings = load(f"model: {{name: layers, widths: {written}, kernel: [3, 1]}}").corners["spl-bc"]
     assert sorted(each.model.build().given for each in settings) == [(w, (3, 1)) for w in meant]
 
 
@@ -128,8 +126,8 @@ def test_a_reach_beyond_the_window_is_refused(load, layers):
 def test_every_other_reach_centres_on_the_labelled_frame(layers, tiny_frames, reach):
     detector = fbod.ModelSpec("layers", {"reach": reach}).build()
     pixels, window = tiny_frames.pixels(torch.device("cpu")), [4]
-    middle = pixels[tiny_frames.rows(window, detector.sight._replace(reach=0))][:, 0]
-    inputs = detector.encode(pixels[tiny_frames.rows(window, detector.sight)])
+    middle = pixels[tiny_frames.rows(window, detector.context._replace(reach=0))][:, 0]
+    inputs = detector.encode(pixels[tiny_frames.rows(window, detector.context)])
     torch.testing.assert_close(inputs[:, :3], middle / 255)
     assert detector(inputs).logits.shape == (1, 64, 96)
 

@@ -40,10 +40,10 @@ def watched(log: str, floor: float = 0.1) -> Strategy:
 CHECK = """
 import sys
 from pathlib import Path
-from search.execution.ray_session import SearchFolder, Allotment, joined_cluster
+from search.tune.session import SearchFolder, Allotment, joined_cluster
 
 with joined_cluster(sys.argv[1]):
-    from search.execution.cluster import check_nodes
+    from search.tune.cluster import check_nodes
     check_nodes(Allotment(1, 0, 1), SearchFolder(Path(sys.argv[2])), [Path(sys.argv[3])])
 """
 

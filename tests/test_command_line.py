@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from search.folder import SearchFolder
+from search.store.folder import SearchFolder
 from tests.searching import COMMAND, command, rows, write_experiment
 
 SHOWING_IMPORTS = {"PYTHONPROFILEIMPORTTIME": "1", "FBOD_SEARCH_DEBUG": "1"}

@@ -10,12 +10,12 @@ import pytest
 import torch
 
 from fbod import InputError, read_dataset
+from fbod.batching.frameset import FrameSet
 from fbod.data.dataset import fingerprint, read_test_clips
-from fbod.data.frameset import FrameSet
 from fbod.data.label_noise import PLANTED, LabelNoise
 from fbod.data.labelled_frames import LabelledFrames
-from fbod.data.readers.annotation import Findings
-from fbod.data.synthetic import Synthetic
+from fbod.diagnostics import Diagnostics
+from fbod.synthetic.dataset import Synthetic
 from tests.conftest import TINY
 
 LABEL = "labels/train/train_0_000002.xml"
@@ -149,7 +149,7 @@ def test_without_a_test_split_val_tests_and_whole_training_clips_select(folder):
     dataset = read_dataset(folder)
     assert (
         names(dataset.test)
-        == names(read_test_clips(folder, None, LabelledFrames(), Findings()))
+        == names(read_test_clips(folder, None, LabelledFrames(), Diagnostics()))
         == {"val_0", "val_1", "val_2"}
     )
     assert dataset.selection

@@ -19,13 +19,14 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import fbod
-from fbod.data.footage import Video
-from fbod.data.frameset import FrameSet, Sight
-from fbod.data.letterbox import Letterbox
-from fbod.data.synthetic import Synthetic
-from fbod.inference.detecting import Detections
+from fbod.batching.frameset import FrameSet
 from fbod.inference.events import Linker
-from fbod.inference.stream import moments_of
+from fbod.inference.pipeline import Detections
+from fbod.inference.windows import windows_of
+from fbod.media.context import TemporalContext
+from fbod.media.footage import Video
+from fbod.media.letterbox import Letterbox
+from fbod.synthetic.dataset import Synthetic
 from tests.conftest import SMALL_RETINANET, TINY
 from tests.label_writers import Reel
 from tests.searching import rows
@@ -106,13 +107,15 @@ def test_the_threshold_has_the_best_f1_on_the_selection_clips(tiny_model, tiny_d
     assert f1(model.threshold) == max(map(f1, [0, *matches.records["score"]]))
 
 
-@pytest.mark.parametrize("sight", [Sight(2, True), Sight(2, False), Sight(0, True)])
+@pytest.mark.parametrize(
+    "sight", [TemporalContext(2, True), TemporalContext(2, False), TemporalContext(0, True)]
+)
 @pytest.mark.parametrize("wanted", [None, [0, 1, 7, 11]])
-def test_a_stream_shows_the_windows_that_training_does(larger, sight, wanted):
+def test_a_stream_shows_the_windows_that_training_does(larger, context, wanted):
     (clip, *_) = fbod.read_dataset(larger).test
     frames = FrameSet([clip], TINY["size"])
-    cached = frames.pixels(torch.device("cpu"))[frames.rows(np.array(wanted or range(12)), sight)]
-    streamed = [moment.window for moment in moments_of(clip.footage, TINY["size"], sight, wanted)]
+    cached = frames.pixels(torch.device("cpu"))[frames.rows(np.array(wanted or range(12)), context)]
+    streamed = [moment.window for moment in windows_of(clip.footage, TINY["size"], context, wanted)]
     assert np.array_equal(streamed, cached)
 
 

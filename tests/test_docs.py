@@ -11,7 +11,7 @@ import typer
 from ruamel.yaml import YAML
 
 import fbod
-from search.cli import app
+from search.commands.cli import app
 from search.config.experiment import SECTIONS, load_experiment
 from tests.label_writers import Reel, cvat_video
 from tests.searching import command, rows
@@ -71,7 +71,7 @@ def test_every_key_is_documented_and_the_training_defaults_are_right():
     table = {cells[0].strip(): cells[1:] for cells in table if len(cells) == 5}
     for column, model in enumerate(table["Key"]):
         documented = {f.name: YAML().load(table[f.name][column]) for f in fields(fbod.Recipe)}
-        assert fbod.Recipe(**documented) == fbod.ModelSpec(model.strip()).outline().recipe
+        assert fbod.Recipe(**documented) == fbod.ModelSpec(model.strip()).meta_model().recipe
 
 
 def test_the_readme_leads_from_a_cvat_export_to_a_detector(cli, tmp_path):

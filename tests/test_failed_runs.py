@@ -4,13 +4,13 @@ import os
 
 import pytest
 
-from fbod.seeds import derive_seed
+from fbod.runtime.seeds import derive_seed
 from search.config.experiment import load_experiment
 from search.config.sections import Search
-from search.defaults import with_defaults
-from search.jobs import Result, Trial
-from search.material import Material
 from search.results.standings import standings, winner
+from search.store.data import SearchData
+from search.store.defaults import with_defaults
+from search.store.jobs import Result, Trial
 from tests.searching import QUICK, command, rows, summary, write_experiment
 
 PLUG_IN = """
@@ -133,5 +133,5 @@ def test_workers_run_at_the_commands_own_priority(searched):
 
 def test_the_reruns_that_a_time_budget_allows_for_have_their_real_length(tmp_path):
     experiment = load_experiment(write_experiment(tmp_path, training={}))
-    experiment = with_defaults(experiment, Material.read(experiment.data))
+    experiment = with_defaults(experiment, SearchData.read(experiment.data))
     assert {setting.recipe.epochs for setting in experiment.settings} == {9 * 6}

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from benchmarks import faults
-from fbod.data.synthetic import write_voc
+from fbod.synthetic.dataset import write_voc
 from tests.conftest import TINY
 from tests.searching import (
     QUICK,
@@ -74,8 +74,8 @@ def test_labels_without_grades_are_graded_by_confidence_and_the_user_is_told(und
 def test_pruned_trials_stop_early_and_never_win(undisturbed):
     output = undisturbed[1]
     pruned = rows(output, status="pruned")
-    hopeless = [r for r in rows(output, label="cpl-bc")[2:] if r["training.lr"] == "1e-06"]
-    assert {row["status"] for row in hopeless} == {"pruned"}
+    all_fail_alike = [r for r in rows(output, label="cpl-bc")[2:] if r["training.lr"] == "1e-06"]
+    assert {row["status"] for row in all_fail_alike} == {"pruned"}
     assert {len(confidences(output, row)["epoch"]) for row in pruned} == {2}
     assert rows(output, label="cpl-bc", stage="confirm")[0]["xi0"] not in {
         row["xi0"] for row in pruned

@@ -11,11 +11,11 @@ import pytest
 from PIL import Image
 
 from fbod import InputError, read_dataset
-from fbod.data.assembly import Layout
-from fbod.data.footage import read_image
-from fbod.data.labels import read_labels, read_splits
-from fbod.data.readers import FORMATS, FormatName
-from fbod.data.readers.annotation import Findings
+from fbod.diagnostics import Diagnostics
+from fbod.labels.assembly import Layout
+from fbod.labels.formats import FORMATS, FormatName
+from fbod.labels.reading import read_labels, read_splits
+from fbod.media.footage import read_image
 from tests import label_writers as writers
 from tests.conftest import real_data
 from tests.label_writers import WRITERS, put, random_reels
@@ -45,7 +45,7 @@ def table(root, **layout):
             ]
             for frame in clip.frames
         }
-        for split, clips in read_splits(root, Layout(**layout), Findings()).items()
+        for split, clips in read_splits(root, Layout(**layout), Diagnostics()).items()
         for clip in clips
     }
 
@@ -55,7 +55,7 @@ def expected_table(reels):
 
 
 def stated(path):
-    return read_labels(path, Layout(), Findings())[2]
+    return read_labels(path, Layout(), Diagnostics())[2]
 
 
 def test_every_format_has_a_name_in_the_experiment_file_and_a_writer_here():
@@ -64,11 +64,11 @@ def test_every_format_has_a_name_in_the_experiment_file_and_a_writer_here():
 
 @pytest.mark.parametrize(("name", "kind"), REAL_EXPORTS.items())
 def test_real_exports_give_their_expected_values(name, kind):
-    folder, findings = real_data("label-forms"), Findings()
+    folder, diagnostics = real_data("label-forms"), Diagnostics()
     files = json.loads((folder / "expected.json").read_text())["files"]
     (expected,) = (values for key, values in files.items() if key.startswith(name))
     assert len(files) == len(REAL_EXPORTS)
-    _, found, annotations = read_labels(folder / name, Layout(), findings)
+    _, found, annotations = read_labels(folder / name, Layout(), diagnostics)
     boxes = [(a, frame, b) for a in annotations for frame, own in a.frames.items() for b in own]
     first, frame, box = boxes[0]
     scale = (first.size or (640, 640)) * 2 if first.relative else 1
@@ -78,7 +78,7 @@ def test_real_exports_give_their_expected_values(name, kind):
     assert (box.name, frame) == (expected["first_label"].lower(), expected.get("first_frame", 0))
     assert len(annotations) == expected.get("images", 1)
     if kind == "label-studio":
-        assert "Left out 1 further annotations of one task." in findings.notes
+        assert "Left out 1 further annotations of one task." in diagnostics.notes
 
 
 def test_bccd_has_its_published_counts_and_is_taken_for_stills():
@@ -150,9 +150,9 @@ def test_a_csv_as_spreadsheets_save_it(tmp_path, separator, encoding, decimal):
 def test_frame_numbers_that_could_start_at_either_are_said_and_can_be_set(tmp_path):
     random_reels(0)[0].write_video(tmp_path)
     put(tmp_path / "labels.csv", "video,frame,x1,y1,x2,y2\nmast 1,2,1,1,9,9\n")
-    findings = Findings()
-    assert read_splits(tmp_path, Layout(), findings)["train"][0].frames.tolist() == [2]
-    assert "taken to start at 0" in findings.notes[1]
+    diagnostics = Diagnostics()
+    assert read_splits(tmp_path, Layout(), diagnostics)["train"][0].frames.tolist() == [2]
+    assert "taken to start at 0" in diagnostics.notes[1]
     assert list(table(tmp_path, first_frame=1)["train", "mast 1"]) == [1]
 
 
@@ -229,7 +229,7 @@ def test_exif_rotation_is_applied_if_the_labelling_tool_applied_it(tmp_path, siz
     pixels[:8, :8], exif[0x0112] = 255, 6  # to be shown turned clockwise
     Image.fromarray(pixels).save(tmp_path / "a.JPG", exif=exif)
     put(tmp_path / "a.xml", writers.voc_xml(size, []))
-    footage = read_splits(tmp_path, Layout(), Findings())["train"][0].footage
+    footage = read_splits(tmp_path, Layout(), Diagnostics())["train"][0].footage
     (image,) = footage.read([0])
     assert footage.size == image.shape[1::-1] == size
     assert image[corner].min() > 200

@@ -10,12 +10,12 @@ import pytest
 import torch
 
 import fbod
-from fbod import device
 from fbod.active.cycles import divided, pick_more
-from fbod.data import frameset
-from fbod.data.frameset import FrameSet
-from fbod.data.synthetic import Synthetic
+from fbod.batching import frameset
+from fbod.batching.frameset import FrameSet
 from fbod.evaluation.evaluate import evaluate
+from fbod.runtime import device
+from fbod.synthetic.dataset import Synthetic
 from fbod.training.checkpoint import resume_checkpoint, save_checkpoint
 from fbod.training.scoring import score_boxes
 from fbod.training.trainer import Trainer
@@ -59,7 +59,7 @@ def assert_alike(captured, eager, priors, strategy, recipe):
     stages = [start(trainer, priors, strategy, recipe) for trainer in (captured, eager)]
     weights = final_weights(captured, stages[0], recipe)
     torch.testing.assert_close(weights, final_weights(eager, stages[1], recipe))
-    torch.testing.assert_close(*(stage.ledger.tensors() for stage in stages))
+    torch.testing.assert_close(*(stage.box_weights.tensors() for stage in stages))
     return weights
 
 
@@ -76,7 +76,11 @@ def test_every_exchange_on_one_set_of_graphs_matches_eager_runs(frames, name):
             paced = make_strategy(strategy, xi0=0.001)
             sums.add(assert_alike(captured, eager, priors * 2, paced, own)[0].sum().item())
     assert len(sums) == 2 * len(EXCHANGES)
-    assert {key[0] for key in captured.peers(1)[0].lane._graphs} >= {"_step", "_look", "_update"}
+    assert {key[0] for key in captured.peers(1)[0].executor._graphs} >= {
+        "_step",
+        "_look",
+        "_update",
+    }
 
 
 def test_an_update_never_trains_on_the_batch_of_another_graph(tiny_dataset):
@@ -98,24 +102,24 @@ def test_labelled_sets_of_one_data_set_share_their_graphs(frames):
     for first in range(0, 64, 8):
         trainer = whole.on(frames.part(np.arange(first, first + 8)))
         list(trainer.run(trainer.prior_stage(1, 0, 0), SHORT))
-    assert len(whole.peers(1)[0].lane._graphs) == 1
+    assert len(whole.peers(1)[0].executor._graphs) == 1
 
 
 def test_graphs_are_bounded_and_those_dropped_are_captured_again():
-    lane = device.make_lane(GPU, capture=True)
+    executor = device.make_executor(GPU, capture=True)
     for length in [*range(1, 40)] * 2:
         for value in range(4):
-            doubled = lane.call(torch.mul, torch.full((length,), value, device=GPU), 2)
-            lane.wait()
+            doubled = executor.call(torch.mul, torch.full((length,), value, device=GPU), 2)
+            executor.wait()
             assert doubled.tolist() == [2 * value] * length
-        assert 0 < len(lane._graphs) <= 12
+        assert 0 < len(executor._graphs) <= 12
 
 
 def test_nothing_is_collected_during_a_capture():
     class Cycle:
         pass
 
-    lane, collected, threshold = device.make_lane(GPU, capture=True), [], gc.get_threshold()
+    executor, collected, threshold = device.make_executor(GPU, capture=True), [], gc.get_threshold()
 
     def making_garbage(values):
         garbage = Cycle()
@@ -129,7 +133,7 @@ def test_nothing_is_collected_during_a_capture():
     gc.set_threshold(1)
     try:
         for _ in range(4):
-            lane.call(making_garbage, torch.ones(1, device=GPU))
+            executor.call(making_garbage, torch.ones(1, device=GPU))
     finally:
         gc.set_threshold(*threshold)
     assert collected == [True, True, False]  # two calls to warm up, then the capture
@@ -232,12 +236,12 @@ def test_the_device_refuses_what_a_real_one_does():
         there + here
     with pytest.raises(TypeError, match="numpy"):
         there[1:].numpy()
-    lane, calls = device.make_lane(GPU, capture=True), []
+    executor, calls = device.make_executor(GPU, capture=True), []
 
     def counting(values):
         calls.append(1)
         return values * len(calls)
 
-    results = [lane.call(counting, there * value) for value in range(1, 6)]
-    lane.wait()
+    results = [executor.call(counting, there * value) for value in range(1, 6)]
+    executor.wait()
     assert [result[0].item() for result in results] == [1, 4, 9, 12, 15]

@@ -12,18 +12,18 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import fbod
-from fbod.data.frameset import FrameSet
+from fbod.batching.frameset import FrameSet
 from fbod.data.label_noise import LabelNoise
-from fbod.data.synthetic import Synthetic
 from fbod.evaluation.evaluate import truth_of
-from fbod.evaluation.matching import DETECTION
 from fbod.evaluation.metrics import Matches
-from fbod.models.geometry import centres
-from fbod.training.feed import Feed
+from fbod.inference.nms import DETECTION
+from fbod.media.boxes import centres
+from fbod.synthetic.dataset import Synthetic
+from fbod.training.loader import BatchLoader
 from fbod.training.scoring import score_boxes
 from fbod.training.trainer import Trainer
 from search.config.sections import Data
-from search.material import Material
+from search.store.data import SearchData
 from tests.conftest import SMALL_RETINANET
 from tests.test_metrics import random_frames
 from tests.test_training import CPU, NANO, RECIPE
@@ -141,7 +141,7 @@ def test_an_ignored_box_moves_with_the_picture_as_a_labelled_one_does(
     frames = FrameSet([replace(clip, boxes=twins)], (96, 64))
     recipe = replace(RECIPE, augmentation=augmentation, crop=crop)
     for seed in range(5):
-        for batch, _ in Feed(frames, recipe, NANO.outline().sight, CPU).epoch(seed):
+        for batch, _ in BatchLoader(frames, recipe, NANO.meta_model().context, CPU).epoch(seed):
             assert batch.valid.any()
             assert torch.equal(batch.boxes[batch.ignored], batch.boxes[batch.valid])
 
@@ -149,8 +149,10 @@ def test_an_ignored_box_moves_with_the_picture_as_a_labelled_one_does(
 def test_label_noise_and_older_searches_see_the_same_objects_as_before(tmp_path):
     write_coco(tmp_path, [[([20, 20, 60, 60], True), ([2, 2, 12, 12], False)]] * 9)
     data = Data(tmp_path, label_noise=LabelNoise(0.5, 0.3, 0.3))
-    new, old = (Material.read(data, begun_in=version).dataset for version in (4, 3))
-    assert [c.objects["corners"].tolist() for c in new.train] == [c.boxes["corners"].tolist() for c in old.train]
+    new, old = (SearchData.read(data, first_format=version).dataset for version in (4, 3))
+    assert [c.objects["corners"].tolist() for c in new.train] == [
+        c.boxes["corners"].tolist() for c in old.train
+    ]
     assert [sum(c.boxes["crowd"].sum() for c in d.train + d.test) for d in (new, old)] == [18, 0]
 
 

@@ -6,9 +6,10 @@ import shutil
 import cv2
 import pytest
 
+from fbod.training.data import TrainingData
 from search.config.experiment import load_experiment
-from search.defaults import with_defaults
-from search.material import Material
+from search.store.data import SearchData
+from search.store.defaults import with_defaults
 from tests import label_writers as writers
 from tests.searching import write_experiment
 from tests.test_formats import photographs
@@ -70,11 +71,11 @@ def test_init_writes_a_file_that_suits_the_data(cli, tmp_path, stills):
     photographs(data, 30) if stills else writers.spreadsheet(data, writers.random_reels(0))
     cli("init", data, "--output", "plans/first.yaml")
     experiment = load_experiment(tmp_path / "plans/first.yaml")
-    material = Material.read(experiment.data, experiment.many_classes)
-    assert material.dataset.path == data
+    data = SearchData.read(experiment.data, experiment.many_classes)
+    assert data.dataset.path == data
     for setting in experiment.settings:
         assert (setting.model.name == "retinanet") == stills
-        assert setting.recipe.batch_size <= material.windows("train")
+        assert setting.recipe.batch_size <= data.windows("train")
     assert "exists" in cli("init", data, "--output", "plans/first.yaml", status=2).err
 
 
@@ -85,20 +86,20 @@ def test_the_default_crop_is_twice_the_objects_size(tmp_path, side, crop):
         tmp_path / "data", [writers.Reel(s, s, (96, 64), boxes) for s in ("train", "val", "test")]
     )
     experiment = load_experiment(write_experiment(tmp_path, data={"path": "data"}))
-    adapted = with_defaults(experiment, Material.read(experiment.data))
+    adapted = with_defaults(experiment, SearchData.read(experiment.data))
     assert adapted.entries[0].setting(None).recipe.crop == crop
 
 
 @pytest.mark.parametrize(("training", "epochs"), [({}, (27, 54)), ({"epochs": 2}, (3, 2))])
 def test_little_footage_gets_more_epochs_unless_they_are_set(tmp_path, training, epochs):
     experiment = load_experiment(write_experiment(tmp_path, training=training))
-    adapted = with_defaults(experiment, Material.read(experiment.data))
+    adapted = with_defaults(experiment, SearchData.read(experiment.data))
     recipe = adapted.entries[0].setting(None).recipe
     assert (recipe.prior_epochs, recipe.epochs) == epochs
 
 
 def test_the_frame_cache_can_be_cleared_under_a_set_that_is_in_use(cli, tiny_dataset):
-    frames = Material(None, False, 3, tiny_dataset, (160, 128)).frames("train")
+    frames = TrainingData(tiny_dataset, (160, 128)).frames("train")
     assert " 0 MB" not in cli("cache").out
     assert " 0 MB" in cli("cache", "--clear").out
     assert not frames.path.exists()

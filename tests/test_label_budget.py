@@ -9,8 +9,8 @@ import pytest
 import torch
 from mlflow import MlflowClient
 
-from search.execution.database import database_uri
-from search.folder import SearchFolder
+from search.store.folder import SearchFolder
+from search.tracking.database import database_uri
 from strategies import Pool
 from tests.searching import command, rows, summary, write_experiment
 from tests.test_picks import PPAL

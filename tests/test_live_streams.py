@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import fbod
-from fbod.data.synthetic import Synthetic
+from fbod.synthetic.dataset import Synthetic
 from tests.searching import rows
 
 FRAMES = 40
@@ -24,7 +24,7 @@ def images():
 @pytest.fixture(autouse=True)
 def little_patience(monkeypatch):
     with suppress(ImportError):
-        monkeypatch.setattr("fbod.inference.live.REJOIN_SECONDS", 1.0)
+        monkeypatch.setattr("fbod.media.live.REJOIN_SECONDS", 1.0)
 
 
 @contextmanager

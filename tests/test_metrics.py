@@ -3,8 +3,8 @@ import pytest
 import torch
 from torchvision.ops import box_iou
 
-from fbod.evaluation.matching import DETECTION
 from fbod.evaluation.metrics import Matches, Truth
+from fbod.inference.nms import DETECTION
 from tests.conftest import near, reference
 
 METRICS = reference("pacing")["metrics"]

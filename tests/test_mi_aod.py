@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import fbod
-from fbod.data.frameset import FrameSet
-from fbod.training.feed import Feed
+from fbod.batching.frameset import FrameSet
+from fbod.training.loader import BatchLoader
 from fbod.training.trainer import Trainer
 from strategies import Evidence, Instances, make_strategy, mi_aod
 from strategies.phases import phase_starts
@@ -99,7 +99,7 @@ def warm(request, tiny_dataset):
     model = SMALL_RETINANET if two_classes else fbod.ModelSpec("fbod-nano")
     frames = FrameSet(tiny_dataset.train, TINY["size"], classes=1 + two_classes)
     frames.labels["class"] = (frames.labels["grade"] > 1) * two_classes
-    recipe = replace(model.outline().recipe, batch_size=8, optimizer="adamw", lr=3e-3, crop=None)
+    recipe = replace(model.meta_model().recipe, batch_size=8, optimizer="adamw", lr=3e-3, crop=None)
     parts = frames.part(np.arange(0, 16)), frames.part(np.arange(32, 48), labelled=False)
     trainer = Trainer(frames, model, recipe, CPU, classifiers=2).on(*parts)
     strategy = make_strategy("mi-aod")
@@ -133,8 +133,8 @@ def test_maximising_raises_the_discrepancy_on_unlabelled_frames_and_minimising_l
 ):
     trainer, recipe, start, unlabelled = warm
     (peer,) = trainer.peers(1)
-    feed = Feed(unlabelled, replace(recipe, batch_size=16), peer.detector.sight, CPU)
-    ((batch, _),) = feed.epoch(0)
+    loader = BatchLoader(unlabelled, replace(recipe, batch_size=16), peer.detector.context, CPU)
+    ((batch, _),) = loader.epoch(0)
 
     def after(number, weight, start):
         strategy = make_strategy("mi-aod", discrepancy=name, discrepancy_weight=weight)

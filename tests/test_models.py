@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from fbod.evaluation.detection import to_detections
+from fbod.inference.nms import to_detections
 from fbod.models import ModelSpec, Targets, simota
 from fbod.models.fbod_net import AlignedBlock, PyramidPooling, leaky
 from fbod.models.layers import mish_by_one_exponential
@@ -45,7 +45,7 @@ def flat_prediction(rows=16, columns=24):
 
 
 def test_fbod_net_has_the_papers_parameters():
-    network = ModelSpec("fbod-net").outline()
+    network = ModelSpec("fbod-net").meta_model()
     counts = {
         name: sum(p.numel() for p in part.parameters()) for name, part in network.named_children()
     }

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import fbod
-from fbod.data.cache import cache_folder
+from fbod.storage.cache import cache_folder
 from tests.searching import cut_short, rows, stored_search
 
 

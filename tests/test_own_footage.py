@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import fbod
-from fbod.data.frame_cache import frames_needed
+from fbod.batching.frame_cache import frames_needed
 from search.config.sections import Data
-from search.material import Material
+from search.store.data import SearchData
 from tests.label_writers import Reel, cvat_video, put
 
 BOX = (8, 8, 20, 16, "bird")
@@ -120,7 +120,7 @@ def test_frame_step_keeps_picked_frames_except_in_a_search_begun_without_that_ru
     cvat_export(tmp_path)
     add_picked_frames(tmp_path, picked := [10, 35, 60, 85])
     data = Data(tmp_path, frame_step=5, format=["coco", "cvat"])
-    now, earlier = (frames_by_clip(Material.read(data, begun_in=n).dataset) for n in (3, 2))
+    now, earlier = (frames_by_clip(SearchData.read(data, first_format=n).dataset) for n in (3, 2))
     assert (now.pop("new"), earlier.pop("new")) == (picked, [60])
     assert now == earlier
 

@@ -11,9 +11,9 @@ import torch
 
 import fbod
 from fbod.active.cycles import Labelling, assess, divided, first_labelled, pick_more
-from fbod.data.frameset import FrameSet
+from fbod.batching.frameset import FrameSet
 from fbod.training.trainer import Trainer
-from search.plugins import Plugin
+from search.config.plugins import Plugin
 from search.results.savings import labels_saved
 from strategies import Found, Pool, make_strategy
 from strategies.registry import PICKS
@@ -99,7 +99,7 @@ def test_ppals_distances_and_medoids_match_a_slow_version(ppal):
 
 
 def one_cycle(frames, model, strategy, labelled):
-    recipe = replace(model.outline().recipe, batch_size=4, lr=0.01, optimizer="adamw")
+    recipe = replace(model.meta_model().recipe, batch_size=4, lr=0.01, optimizer="adamw")
     trainer = Trainer(frames, model, recipe, CPU, strategy.classifiers)
     trainer = trainer.on(*divided(frames, labelled, seed=0))
     stage = trainer.paced_stage(3, 0, strategy, [], trainer.frames.grades)
@@ -152,7 +152,7 @@ def test_labels_outside_the_labelled_set_change_nothing(tiny_dataset, ppal, name
 
 def test_entropy_is_the_mean_over_the_top_hundredth_of_the_cells(tiny_model, tiny_frames):
     runner, part = fbod.load_model(tiny_model).runner(CPU), tiny_frames.part(np.arange(5))
-    windows = part.pixels(CPU)[part.rows(np.arange(5), runner.detector.sight)]
+    windows = part.pixels(CPU)[part.rows(np.arange(5), runner.detector.context)]
     p = runner.predict(windows).logits.flatten(1).double().sigmoid().numpy()
     entropy = np.sort(-p * np.log(p) - (1 - p) * np.log(1 - p))[:, -4:]  # of 24 × 16 cells
     got, _ = assess(PICKS["entropy"].function(), [runner], part, None)

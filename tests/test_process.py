@@ -15,7 +15,7 @@ import torch
 import fbod
 from benchmarks.faults import survivors
 from search.config.experiment import load_experiment
-from search.execution.machine import Machine, share_out
+from search.worker.resources import Machine, allocate
 from tests import services
 from tests.label_writers import Reel, put
 from tests.searching import COMMAND, command, cut_short, rows, stored_search, write_experiment
@@ -168,7 +168,9 @@ def test_a_track_far_past_its_video_is_refused_before_it_is_laid_out(cli, tmp_pa
 
 
 def test_export_checks_the_detections_too(cli, tiny_model, tmp_path, monkeypatch):
-    monkeypatch.setattr("fbod.inference.export.nms", lambda _, scores, __: scores.argsort()[:9])
+    monkeypatch.setattr(
+        "fbod.trained.export.nms_by_class", lambda rows, *_: rows[:, 4].argsort()[:9]
+    )
     assert "detections" in cli("export", tiny_model, "--output", "a.onnx", status=2).err
     assert not (tmp_path / "a.onnx").exists()
 
@@ -187,8 +189,8 @@ def test_export_checks_the_detections_too(cli, tiny_model, tmp_path, monkeypatch
 def test_a_containers_limits_are_read(tmp_path, monkeypatch, membership, files):
     for name, text in (files | {"membership": membership}).items():
         put(tmp_path / name, text + "\n")
-    monkeypatch.setattr("search.limits.CGROUPS", tmp_path)
-    monkeypatch.setattr("search.limits.MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr("fbod.runtime.limits.CGROUPS", tmp_path)
+    monkeypatch.setattr("fbod.runtime.limits.MEMBERSHIP", tmp_path / "membership")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     assert Machine.here().cores == 1
     assert Machine.here().memory < 2**31
@@ -200,7 +202,7 @@ def test_a_containers_limits_are_read(tmp_path, monkeypatch, membership, files):
 )
 def test_no_more_trials_run_than_memory_has_room_for(tmp_path, sections, gigabytes, slots):
     experiment = load_experiment(write_experiment(tmp_path, resources={"cpus": 1}, **sections))
-    assert share_out(experiment, [Machine(64, 0, gigabytes * 1e9)], (672, 384)).slots == slots
+    assert allocate(experiment, [Machine(64, 0, gigabytes * 1e9)], (672, 384)).slots == slots
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine where CUDA does not start")
@@ -208,7 +210,7 @@ def test_no_more_trials_run_than_memory_has_room_for(tmp_path, sections, gigabyt
 def test_a_card_that_is_listed_but_unusable_means_the_cpu(monkeypatch, caplog, opens):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: opens)
-    assert Machine.here().cards == opens
+    assert Machine.here().gpus == opens
     assert fbod.device.best_device().type == "cpu"
     assert "The GPU cannot be used, so this runs on the CPU" in caplog.text
 

@@ -10,9 +10,9 @@ import pytest
 from mlflow import MlflowClient
 
 import fbod
-from fbod.data.synthetic import Synthetic
-from search.execution.database import database_uri
-from search.folder import SearchFolder
+from fbod.synthetic.dataset import Synthetic
+from search.store.folder import SearchFolder
+from search.tracking.database import database_uri
 from tests.searching import QUICK, command, cut_short, metrics, rows, summary, write_experiment
 
 DOWNGRADE = """

@@ -11,14 +11,14 @@ from torchvision.models.detection import _utils, retinanet
 from torchvision.ops import box_iou, sigmoid_focal_loss
 
 import fbod
+from fbod.media.boxes import centres, sizes
 from fbod.models import Targets, anchors
-from fbod.models.geometry import centres, sizes
 from fbod.training.trainer import Trainer
 from search.config.sections import Data
-from search.execution.bench import Assignment, Bench
-from search.execution.machine import Allotment
-from search.folder import SearchFolder
-from search.material import Material
+from search.store.data import SearchData
+from search.store.folder import SearchFolder
+from search.worker.resources import TrialResources
+from search.worker.state import Assignment, WorkerState
 from strategies import make_strategy
 from tests.conftest import SMALL_RETINANET
 
@@ -85,7 +85,7 @@ def test_a_file_of_weights_is_loaded_and_its_early_layers_never_change(tiny_fram
     weights = {name: value + 0.01 * value.is_floating_point() for name, value in weights.items()}
     save_file(weights, file := tmp_path / "backbone.safetensors")
     model = fbod.ModelSpec("retinanet", SMALL_RETINANET.options | {"weights": str(file)})
-    recipe = replace(model.outline().recipe, lr=0.01)
+    recipe = replace(model.meta_model().recipe, lr=0.01)
     trainer = Trainer(tiny_frames.part(np.arange(4)), model, recipe, torch.device("cpu"))
     list(trainer.run(stage := trainer.prior_stage(1, 0, 0), recipe))
     trained = stage.peers[0].detector.backbone.network.state_dict()
@@ -106,7 +106,7 @@ def test_a_file_of_weights_is_loaded_and_its_early_layers_never_change(tiny_fram
 @pytest.mark.parametrize("name", ["resnet19", "local-dir:/tmp"])
 def test_a_backbone_must_be_one_of_timms_own(name):
     with pytest.raises(fbod.InputError, match="timm has no network"):
-        fbod.ModelSpec("retinanet", {"backbone": name}).outline()
+        fbod.ModelSpec("retinanet", {"backbone": name}).meta_model()
 
 
 def test_it_learns_under_a_pacing_strategy(tiny_dataset):
@@ -122,10 +122,12 @@ def test_a_trial_that_was_planned_before_its_weights_moved_finds_them(tiny_folde
     weights = timm.create_model(SMALL_RETINANET.options["backbone"]).state_dict()
     save_file(weights, moved := tmp_path / "renamed.safetensors")
     options = SMALL_RETINANET.options | {"weights": str(tmp_path / "gone/backbone.safetensors")}
-    material, share = Material.read(Data(tiny_folder)), Allotment(cpus=1, gpus=0, slots=1)
-    bench = Bench(
-        Assignment(SearchFolder(tmp_path), material, [], [moved], "standard", "ap50", share, 300)
+    data, share = SearchData.read(Data(tiny_folder)), TrialResources(cpus=1, gpus=0, slots=1)
+    state = WorkerState(
+        Assignment(SearchFolder(tmp_path), data, [], [moved], "standard", "ap50", share, 300)
     )
-    trainer = bench.trainer(fbod.ModelSpec("retinanet", options), SMALL_RETINANET.outline().recipe)
+    trainer = state.trainer(
+        fbod.ModelSpec("retinanet", options), SMALL_RETINANET.meta_model().recipe
+    )
     loaded = trainer.prior_stage(1, 0, 0).peers[0].detector.backbone.network.state_dict()
     assert all(torch.equal(value, weights[name]) for name, value in loaded.items())

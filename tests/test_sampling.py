@@ -3,10 +3,10 @@ from statistics import fmean
 import pytest
 
 from search.config.experiment import load_experiment
-from search.execution.pruning import trails
-from search.jobs import Result, Trial
+from search.planning.sampling import Sampler, importances
 from search.results.standings import pareto_front
-from search.sampling import Sampler, importances
+from search.store.jobs import Result, Trial
+from search.worker.pruning import should_prune
 
 
 @pytest.fixture
@@ -65,9 +65,9 @@ def test_tpe_closes_in_on_the_best_value(sample):
 
 
 def test_pruning_keeps_the_leaders_and_waits_for_rivals():
-    assert trails(0.6, [0.5, 0.6, 0.7])
-    assert not trails(0.7, [0.5, 0.6, 0.7])
-    assert not trails(0.1, [0.5])
+    assert should_prune([0.6], [[0.5], [0.6], [0.7]], 2)
+    assert not should_prune([0.7], [[0.5], [0.6], [0.7]], 2)
+    assert not should_prune([0.1], [[0.5]], 2)
 
 
 def test_the_pareto_front():

@@ -15,8 +15,8 @@ import pytest
 from mlflow import MlflowClient
 
 from benchmarks.faults import survivors
-from search.execution.database import database_uri
-from search.folder import SearchFolder
+from search.store.folder import SearchFolder
+from search.tracking.database import database_uri
 from tests import services
 from tests.searching import (
     COMMAND,
@@ -245,7 +245,7 @@ def test_the_report_is_self_contained_and_names_stay_text(copied):
     tags, links, texts = [], [], []
     (copied / "report.html").unlink()
     command("report", copied)
-    Page().feed((copied / "report.html").read_text())
+    Page().loader((copied / "report.html").read_text())
     assert "script" not in tags
     assert {NASTY, summary(copied)["verdict"], "Pareto front", "Labels to check"} <= set(texts)
     assert len(links) > 20

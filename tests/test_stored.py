@@ -6,9 +6,9 @@ import pytest
 from mlflow import MlflowClient
 
 import fbod
-from fbod.storage import FORMAT_VERSION, format_of
-from search.execution.database import database_uri
-from search.folder import SearchFolder
+from fbod.storage.formats import FORMAT_VERSION
+from search.store.folder import SearchFolder
+from search.tracking.database import database_uri
 from tests.searching import METRICS, command, rows, stored_search, summary
 
 
@@ -36,7 +36,8 @@ def test_it_resumes_from_its_checkpoint_and_extends_and_keeps_all_it_had(stored)
         [p for p in stored.glob("[pt]*/*/*") if not p.name.startswith(("checkpoint", "cycle-"))],
     )
     last = SearchFolder(stored).curve(f"trials/{before[-1]['trial']}")
-    keep = ["--set", "search.keep=all"] * (format_of(stored / "search.json") > 1)
+    version = json.loads((stored / "search.json").read_text())["format_version"]
+    keep = ["--set", "search.keep=all"] if version > 1 else []
     priors = set(stored.glob("priors/*"))
     command(
         stored.parent / "experiment.yaml", "--output", stored, "--set", "search.trials=3", *keep

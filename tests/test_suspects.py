@@ -4,15 +4,15 @@ import numpy as np
 from scipy.stats import mannwhitneyu
 
 from fbod.data.label_noise import PLANTED
-from search.folder import SearchFolder
-from search.manifest import Manifest
-from search.material import Material
+from search.store.data import SearchData
+from search.store.folder import SearchFolder
+from search.store.manifest import Manifest
 from tests.searching import command, rows, write_experiment
 
 
 def planted_auroc(output):
     """Boxes that are not in the list tie for last place."""
-    clips = Material.read(Manifest.read(SearchFolder(output)).data).dataset.train
+    clips = SearchData.read(Manifest.read(SearchFolder(output)).data).dataset.train
     planted = np.concatenate([clip.boxes["name"] == PLANTED for clip in clips])
     listed = [int(row["box_id"]) for row in rows(output / "suspects.csv")]
     suspicion = np.zeros(len(planted))

@@ -8,15 +8,15 @@ import pytest
 import torch
 
 import fbod
-from fbod.data.frameset import FrameSet
+from fbod.batching.frameset import FrameSet
 from fbod.data.label_noise import LabelNoise
-from fbod.data.synthetic import Synthetic
 from fbod.errors import TrainingDiverged
+from fbod.inference.runner import Runner
 from fbod.models.compact import Block
-from fbod.runner import Runner
+from fbod.synthetic.dataset import Synthetic
 from fbod.training.checkpoint import resume_checkpoint, save_checkpoint
-from fbod.training.feed import Feed
 from fbod.training.grades import grades_from_confidence
+from fbod.training.loader import BatchLoader
 from fbod.training.scoring import score_boxes
 from fbod.training.trainer import Trainer
 from strategies import Strategy, make_strategy
@@ -24,7 +24,7 @@ from tests.conftest import TINY
 
 CPU = torch.device("cpu")
 NANO = fbod.ModelSpec("fbod-nano")
-RECIPE = replace(NANO.outline().recipe, batch_size=8, epochs=3)
+RECIPE = replace(NANO.meta_model().recipe, batch_size=8, epochs=3)
 
 
 def train_priors(trainer, recipe=RECIPE, epochs=2, seed=0):
@@ -114,7 +114,7 @@ def test_per_batch_exchange_shows_a_plug_in_only_real_boxes(trainer, priors):
     final_weights(trainer, stage, recipe)
     assert [progress for progress, _ in seen[1:]] == [step / 8 for step in range(8)]
     assert all((confidence > 0).all() and not confidence.requires_grad for _, confidence in seen)
-    assert torch.equal(stage.ledger.weights, stage.ledger.scores[:, 0])
+    assert torch.equal(stage.box_weights.weights, stage.box_weights.scores[:, 0])
 
 
 @pytest.mark.parametrize("exchange_every", ["epoch", "batch"])
@@ -190,7 +190,9 @@ def test_all_that_a_gpu_compiles_traces_whole_and_once_for_both_peers(
     )  # as on a GPU
     recipe = fbod.Recipe(batch_size=2, augmentation=augmentation)
     trainer = Trainer(tiny_frames, fbod.ModelSpec(model), recipe, CPU)
-    batch, slots = next(Feed(tiny_frames, recipe, trainer.model.outline().sight, CPU).epoch(0))
+    batch, slots = next(
+        BatchLoader(tiny_frames, recipe, trainer.model.meta_model().context, CPU).epoch(0)
+    )
     for peer in trainer.peers(2) * 2:
         peer.step(batch, torch.ones(slots.box_ids.shape), lr=1e-3)
         peer.score(batch)

@@ -10,13 +10,13 @@ import cv2
 import numpy as np
 
 from fbod.active.uncertainty import Uncertainty
-from fbod.data.clip import Clip
-from fbod.errors import InputError
-from fbod.inference.stream import Moment, moments_of
-from fbod.seeds import derive_seed
-from fbod.storage import read_json, write_json
-from fbod.threads import prefetched
-from fbod.trained import TrainedModel
+from fbod.inference.windows import FrameWindow, windows_of
+from fbod.labels.clip import Clip
+from fbod.runtime.seeds import derive_seed
+from fbod.runtime.threads import prefetched
+from fbod.storage.formats import read_json, write_json
+from fbod.trained.model import TrainedModel
+from strategies.errors import InputError
 
 MEASURES = ("uncertainty", "laplacian")
 MAX_FRAMES = 2000  # of each split
@@ -53,13 +53,13 @@ class Sample:
             wanted: dict[int, list[int]] = {}
             for number, frame in (frames[index] for index in np.sort(half)):
                 wanted.setdefault(number, []).append(frame)
-            moments: Iterator[Moment] = (
-                moment
+            windows: Iterator[FrameWindow] = (
+                window
                 for n, own in wanted.items()
-                for moment in moments_of(clips[n].footage, model.size, model.sight, own, change)
+                for window in windows_of(clips[n].footage, model.size, model.context, own, change)
             )
-            for moment, value in uncertainty.of(prefetched(moments)):
-                yield value, sharpness(moment.image)
+            for window, value in uncertainty.of(prefetched(windows)):
+                yield value, sharpness(window.image)
 
         values = np.array([*measured(sharp, 0), *measured(soft, sigma)])
         is_blurred = np.arange(len(values)) >= len(sharp)

@@ -12,12 +12,12 @@ from annotated_types import Interval
 from torch import Tensor
 
 from fbod.active.evidence import LabelledScores, evidence_of
-from fbod.data.batches import batches
-from fbod.data.frameset import FrameSet
-from fbod.data.views import whole_frames
-from fbod.runner import Runner, in_full_batches
-from fbod.seeds import derive_seed
-from fbod.threads import side_by_side
+from fbod.batching.batches import batches
+from fbod.batching.frameset import FrameSet
+from fbod.batching.views import whole_frames
+from fbod.inference.runner import Runner, in_full_batches
+from fbod.runtime.seeds import derive_seed
+from fbod.runtime.threads import parallel_map
 from fbod.training.scoring import score_boxes
 from strategies import Evidence, Pick, Pool, Scores
 
@@ -44,8 +44,8 @@ class Labelling:
 
 def first_labelled(frames: FrameSet, count: int, seed: int) -> np.ndarray:
     """Return the windows that every entry of this seed starts from."""
-    moments = _moments(frames)
-    pool = Pool(torch.zeros(len(frames)), moments, moments[:0], count)
+    times = _times(frames)
+    pool = Pool(torch.zeros(len(frames)), times, times[:0], count)
     return np.array(Pick().take(pool, derive_seed(seed, "first labels")))
 
 
@@ -79,7 +79,7 @@ def pick_more(
     torch.manual_seed(derive_seed(seed, "assess", len(labelled)))
     uncertainty, descriptions = assess(pick, peers, unknown, score_labelled)
     of_labelled = assess(pick, peers, known, score_labelled)[1] if pick.describe else []
-    pool = Pool(uncertainty, _moments(unknown), _moments(known), count, descriptions, of_labelled)
+    pool = Pool(uncertainty, _times(unknown), _times(known), count, descriptions, of_labelled)
     everywhere = np.full(len(frames), np.nan, np.float32)
     if pick.uncertainty:
         everywhere[others] = uncertainty.numpy()
@@ -95,19 +95,19 @@ def assess(
     peers = [peer.evaluating() for peer in peers[: pick.peers]]
 
     def look(planned: tuple[np.ndarray, int]) -> list[tuple[np.ndarray, int, Evidence]]:
-        views = whole_frames(frames, planned[0], first.detector.sight)
+        views = whole_frames(frames, planned[0], first.detector.context)
         ((batch, _),) = batches(frames, views, len(views), first.device)
         return [(*planned, evidence_of(peers, batch.windows, views.pictures, score_labelled))]
 
     windows = np.arange(0 if pick.is_random else len(frames))
     parts = in_full_batches(windows, first.batch_size(frames.size))
-    for part, new, evidence in side_by_side(look, parts, first.device):
+    for part, new, evidence in parallel_map(look, parts, first.device):
         values, described = pick.assess(evidence)
         uncertainty[part[:new]] = values[:new]
         descriptions += described[:new]
     return uncertainty, descriptions
 
 
-def _moments(frames: FrameSet) -> Tensor:
+def _times(frames: FrameSet) -> Tensor:
     seconds = frames.window_frames / frames.clip_rates[frames.window_clips]
     return torch.as_tensor(np.column_stack([frames.window_clips, seconds]))

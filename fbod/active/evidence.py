@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-from fbod.evaluation.detection import survivors
+from fbod.inference.nms import survivors
+from fbod.inference.runner import Runner
+from fbod.media.boxes import centres
 from fbod.models import Detector, Prediction
-from fbod.models.geometry import centres
-from fbod.runner import Runner
 from strategies import Evidence, Found, Scores, StrategyError
 
 LabelledScores = Callable[[], tuple[Scores, Tensor]]

@@ -10,12 +10,13 @@ import torch
 
 from fbod.active.blur import BlurFilter, sharpness
 from fbod.active.uncertainty import Uncertainty
-from fbod.data.footage import Footage
-from fbod.data.labelled_frames import LabelledFrames, file_key
-from fbod.data.readers.annotation import Findings
-from fbod.inference.stream import Moment, moments_of
-from fbod.threads import prefetched
-from fbod.trained import TrainedModel
+from fbod.data.labelled_frames import LabelledFrames
+from fbod.diagnostics import Diagnostics
+from fbod.inference.windows import FrameWindow, windows_of
+from fbod.media.footage import Footage
+from fbod.runtime.threads import prefetched
+from fbod.storage.hashes import file_key
+from fbod.trained.model import TrainedModel
 from strategies import Pool
 from strategies.pool import GAP_SECONDS
 
@@ -42,7 +43,7 @@ def select(
     pool: Sequence[Footage],
     count: int,
     labelled: LabelledFrames,
-    findings: Findings,
+    diagnostics: Diagnostics,
     blur: BlurFilter | None = None,
     step: int = 1,
 ) -> Selection:
@@ -51,26 +52,26 @@ def select(
     selection, fences, rows = Selection(uncertainty.measure), array("d"), array("d")
     numbers = {id(footage): number for number, footage in enumerate(pool)}
 
-    def candidates() -> Iterator[Moment]:
+    def candidates() -> Iterator[FrameWindow]:
         seen: set[str] = set()
         for number, footage in enumerate(pool):
             if (key := file_key(footage.files[0])) in seen:
-                findings.left_out["copies of another file"] += 1
+                diagnostics.left_out["copies of another file"] += 1
                 continue
             seen.add(key)
             known = labelled.frames_of(footage)
-            findings.left_out["frames that have labels"] += len(known)
+            diagnostics.left_out["frames that have labels"] += len(known)
             for frame in known:
                 fences.extend((number, frame / footage.rate))
             wanted = [frame for frame in footage.numbers[::step] if frame not in known]
-            with findings.noting_faults():
-                yield from moments_of(footage, model.size, model.sight, wanted)
+            with diagnostics.catching_faults():
+                yield from windows_of(footage, model.size, model.context, wanted)
 
-    for moment, value in uncertainty.of(prefetched(candidates())):
-        if blur and blur.rejects(value, sharpness(moment.image)):
-            findings.left_out["blurred frames"] += 1
+    for window, value in uncertainty.of(prefetched(candidates())):
+        if blur and blur.rejects(value, sharpness(window.image)):
+            diagnostics.left_out["blurred frames"] += 1
         else:
-            rows.extend((numbers[id(moment.source)], moment.frame, moment.seconds, value))
+            rows.extend((numbers[id(window.source)], window.frame, window.seconds, value))
 
     table = torch.as_tensor(np.asarray(rows).reshape(-1, 4))
     if not len(table):

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from fbod.active.evidence import evidence_of
-from fbod.inference.stream import Moment, in_batches, stacked
-from fbod.threads import side_by_side
-from fbod.trained import TrainedModel
+from fbod.inference.windows import FrameWindow, in_batches, stacked
+from fbod.runtime.threads import parallel_map
+from fbod.trained.model import TrainedModel
 from strategies import Pick
 from strategies.registry import PICKS
 
@@ -29,13 +29,13 @@ class Uncertainty:
         kind = model.discrepancy["pick_discrepancy"]
         self.measure = f"the {kind} discrepancy of {between}" if between else "entropy"
 
-    def of(self, moments: Iterable[Moment]) -> Iterator[tuple[Moment, float]]:
-        batches = in_batches(moments, self._batch_size)
-        return side_by_side(self._of_batch, batches, self._peers[0].device)
+    def of(self, windows: Iterable[FrameWindow]) -> Iterator[tuple[FrameWindow, float]]:
+        batches = in_batches(windows, self._batch_size)
+        return parallel_map(self._of_batch, batches, self._peers[0].device)
 
     @torch.no_grad()
-    def _of_batch(self, batch: list[Moment]) -> list[tuple[Moment, float]]:
+    def _of_batch(self, batch: list[FrameWindow]) -> list[tuple[FrameWindow, float]]:
         windows = stacked(batch, self._peers[0].device)
-        pictures = np.array([moment.fit.picture for moment in batch])
+        pictures = np.array([window.fit.picture for window in batch])
         values, _ = self._pick.assess(evidence_of(self._peers, windows, pictures))
         return list(zip(batch, values.tolist(), strict=True))

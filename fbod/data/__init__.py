@@ -1,1 +1,1 @@
-"""From files to batches: readers, the frame cache, views and augmentation."""
+"""Data sets: their splits, leaks between those, and label noise."""

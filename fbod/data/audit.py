@@ -9,15 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from fbod.data.assembly import Assembly, Layout
-from fbod.data.clip import BOX, Clip
-from fbod.data.dataset import ROLES, Dataset, dataset_of
-from fbod.data.files import folded
-from fbod.data.footage import Video, is_still
-from fbod.data.labels import class_names, cleaned, read_labels
-from fbod.data.letterbox import default_size
-from fbod.data.readers.annotation import Findings
-from fbod.data.sizing import box_sides, refuse_vanishing_boxes
+from fbod.data.dataset import ROLES, Dataset, chosen_classes, dataset_of
+from fbod.data.sizing import box_sides, default_size, refuse_vanishing_boxes
+from fbod.diagnostics import Diagnostics
+from fbod.labels.assembly import Assembly, Layout
+from fbod.labels.clip import BOX, Clip
+from fbod.labels.reading import class_names, cleaned, read_labels
+from fbod.media.footage import Video, is_still
 
 SPLITS = ("train", "val", "test")
 PERCENTILES = {"min": 0, "p10": 10, "median": 50, "p90": 90, "max": 100}
@@ -30,7 +28,7 @@ class Audit:
     splits: dict[str, list[Clip]]
     dataset: Dataset | None  # as a search would divide it, if it can be
     size: tuple[int, int] | None
-    findings: Findings
+    diagnostics: Diagnostics
 
     @classmethod
     def of(
@@ -41,26 +39,30 @@ class Audit:
         size: tuple[int, int] | None = None,
         decode: bool = True,
     ) -> "Audit":
-        findings, root = Findings(audit=True), path.resolve()
-        files, formats, annotations = read_labels(root, layout, findings)
+        diagnostics, root = Diagnostics(keep_going=True), path.resolve()
+        files, formats, annotations = read_labels(root, layout, diagnostics)
         stated = {
             "frames": sum(len(labels.frames) for labels in annotations),
             "boxes": sum(labels.boxes for labels in annotations),
         }
-        read = Assembly(files, layout, findings).clips(annotations)
-        names = class_names(read) if classes is None else list(map(folded, classes))
-        splits = cleaned({s: read[s] for s in SPLITS if read.get(s)}, names, Counter())
+        read = Assembly(files, layout, diagnostics).clips(annotations)
+        names = class_names(read)
+        with diagnostics.catching_faults():
+            names = chosen_classes(read, classes, root)
+        splits = cleaned({s: read[s] for s in SPLITS if read.get(s)}, names, diagnostics.left_out)
         clips, dataset = [clip for split in splits.values() for clip in split], None
         if clips:
-            with findings.noting_faults():
-                dataset = dataset_of(read, root, classes, findings)
+            with diagnostics.catching_faults():
+                dataset = dataset_of(splits, names, root, classes, diagnostics)
             size = size or default_size(dataset.train if dataset else clips)
-            with findings.noting_faults():
-                refuse_vanishing_boxes(dataset.train if dataset else clips, size, findings.remarks)
+            with diagnostics.catching_faults():
+                refuse_vanishing_boxes(
+                    dataset.train if dataset else clips, size, diagnostics.remarks
+                )
         if decode:
             with ThreadPoolExecutor() as pool:
-                list(pool.map(lambda clip: _decode(clip, findings), clips))
-        return cls(", ".join(formats), stated, splits, dataset, size, findings)
+                list(pool.map(lambda clip: _decode(clip, diagnostics), clips))
+        return cls(", ".join(formats), stated, splits, dataset, size, diagnostics)
 
     @property
     def clips(self) -> list[Clip]:
@@ -86,15 +88,15 @@ class Audit:
                 "source": _spread(box_sides(self.clips)),
                 "resized": _spread(box_sides(self.clips, self.size)),
             },
-            "notes": self.findings.notes,
-            "problems": self.findings.faults,
+            "notes": self.diagnostics.notes,
+            "problems": self.diagnostics.faults,
         }
 
 
-def _decode(clip: Clip, findings: Findings) -> None:
+def _decode(clip: Clip, diagnostics: Diagnostics) -> None:
     """A video is only known to be whole once it has been played to its last labelled frame."""
     frames = clip.frames[-1:] if isinstance(clip.footage, Video) else clip.frames
-    with findings.noting_faults():
+    with diagnostics.catching_faults():
         for _ in clip.footage.read(frames.tolist()):
             pass
 

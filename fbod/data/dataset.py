@@ -9,19 +9,19 @@ from typing import Annotated, Any
 import numpy as np
 from annotated_types import Ge
 
-from fbod.data.assembly import Layout
-from fbod.data.cache import content_key
-from fbod.data.clip import Clip
-from fbod.data.files import folded
-from fbod.data.footage import Footage, is_still
 from fbod.data.labelled_frames import LabelledFrames
-from fbod.data.labels import class_names, cleaned, read_splits
 from fbod.data.leaks import refuse_leaks
-from fbod.data.readers.annotation import Findings
 from fbod.data.splitting import hold_out
-from fbod.errors import InputError
-from fbod.storage import digest
+from fbod.diagnostics import Diagnostics
+from fbod.labels.assembly import Layout
+from fbod.labels.clip import Clip
+from fbod.labels.reading import class_names, cleaned, read_splits
+from fbod.media.files import folded
+from fbod.media.footage import Footage, is_still
+from fbod.storage.cache import content_key
+from fbod.storage.hashes import digest
 from strategies.checks import check_keys, checked
+from strategies.errors import InputError
 
 ROLES = ("train", "selection", "test")
 FrameStep = Annotated[int, Ge(1)]
@@ -47,14 +47,14 @@ class Dataset:
     def stills(self) -> bool:
         return all(is_still(clip.footage) for clip in self.train)
 
-    def every(self, step: int, thin_all: bool = False) -> "Dataset":
+    def every(self, step: int) -> "Dataset":
         """Keep every `step`-th training and selection frame, and all test frames.
 
-        Unless `thin_all`, frames stay that are that far apart already, as those `select` picks.
+        Frames stay that are that far apart already, as those that `select` picks.
         """
         step = checked(FrameStep, step, "step")
         gaps = np.concatenate([np.diff(clip.frames) for clip in self.train + self.selection])
-        lone = np.inf if thin_all or not len(gaps) else step * int(gaps.min())
+        lone = step * int(gaps.min()) if len(gaps) else np.inf
         train, selection = (
             [c.every(step, lone) for c in clips] for clips in (self.train, self.selection)
         )
@@ -76,51 +76,64 @@ def read_dataset(
     path: Path | str, classes: Collection[str] | None = None, **layout: Any
 ) -> Dataset:
     """Read and check the labels at `path`, keeping `classes`. `layout` takes `Layout`'s fields."""
-    root, findings = Path(path).expanduser().resolve(), Findings()
+    root, diagnostics = Path(path).expanduser().resolve(), Diagnostics()
     classes = checked(list[str] | None, classes, "classes")
     check_keys(layout, [field.name for field in fields(Layout)])
-    return dataset_of(read_splits(root, Layout(**layout), findings), root, classes, findings)
+    splits = read_splits(root, Layout(**layout), diagnostics)
+    names = chosen_classes(splits, classes, root)
+    return dataset_of(
+        cleaned(splits, names, diagnostics.left_out), names, root, classes, diagnostics
+    )
 
 
-def dataset_of(
-    splits: dict[str, list[Clip]], root: Path, classes: Collection[str] | None, findings: Findings
-) -> Dataset:
+def chosen_classes(
+    splits: dict[str, list[Clip]], classes: Collection[str] | None, root: Path
+) -> list[str]:
     found = class_names(splits)
     names = found if classes is None else list(dict.fromkeys(map(folded, classes)))
     if missing := set(names) - set(found):
         raise InputError(
             f"{root}: the labels name {', '.join(found)}, but data.classes asks for {min(missing)}."
         )
-    splits = cleaned(splits, names, findings.left_out)
+    return names
+
+
+def dataset_of(
+    splits: dict[str, list[Clip]],
+    names: list[str],
+    root: Path,
+    classes: Collection[str] | None,
+    diagnostics: Diagnostics,
+) -> Dataset:
     train, selection, test = (
         [clip.numbered(names) for clip in splits.get(name, [])] for name in ("train", "val", "test")
     )
     if not test:
         selection, test = [], selection
     if not test:
-        train, test = hold_out(train, "test", root, findings.remarks)
+        train, test = hold_out(train, "test", root, diagnostics.remarks)
     if not selection:
-        train, selection = hold_out(train, "selection", root, findings.remarks)
+        train, selection = hold_out(train, "selection", root, diagnostics.remarks)
     for role, clips in (("training", train), ("selection", selection), ("test", test)):
         if all(clip.boxes["ignored"].all() for clip in clips):
             raise InputError(f"{root}: the {role} clips hold no box.")
-    with findings.noting_faults():
+    with diagnostics.catching_faults():
         refuse_leaks([train, selection, test])
     asked = None if classes is None else list(classes)
     as_read = [(clip.footage, clip.frames) for clip in train + selection]
-    return Dataset(root, train, selection, test, names, findings.notes, asked, as_read)
+    return Dataset(root, train, selection, test, names, diagnostics.notes, asked, as_read)
 
 
 def read_test_clips(
     path: Path | str,
     classes: Collection[str] | None,
     studied: LabelledFrames,
-    findings: Findings,
+    diagnostics: Diagnostics,
     **layout: Any,
 ) -> list[Clip]:
     """Return what a model may be tested on: the test split, or without one all new footage."""
     root = Path(path).resolve()
-    splits = read_splits(root, Layout(**layout), findings)
+    splits = read_splits(root, Layout(**layout), diagnostics)
     found = class_names(splits)
     names = set(found) & set(map(folded, classes or found))
     if len(found) > 1 if classes is None else found and not names:
@@ -128,10 +141,10 @@ def read_test_clips(
             f"{root}: the labels name {', '.join(found)}, and the model was trained on "
             f"{', '.join(classes or ['one class'])}."
         )
-    splits = cleaned(splits, names, findings.left_out)
-    clips = splits.get("test") or splits.get("val") or _unsplit(splits, studied, root, findings)
+    splits = cleaned(splits, names, diagnostics.left_out)
+    clips = splits.get("test") or splits.get("val") or _unsplit(splits, studied, root, diagnostics)
     if not studied.spans:
-        findings.remarks.append(
+        diagnostics.remarks.append(
             "This model has no record of what it was trained on. If these clips were part of "
             "that, the figures flatter it."
         )
@@ -139,7 +152,7 @@ def read_test_clips(
     for clip in clips:
         new = np.setdiff1d(clip.frames, list(studied.frames_of(clip.footage)))
         known = len(clip.frames) - len(new)
-        findings.left_out["frames that the model was trained or selected on"] += known
+        diagnostics.left_out["frames that the model was trained or selected on"] += known
         if len(new):
             unseen.append(clip.only(new.astype(clip.frames.dtype)))
     if not unseen:
@@ -148,21 +161,21 @@ def read_test_clips(
 
 
 def _unsplit(
-    splits: dict[str, list[Clip]], studied: LabelledFrames, root: Path, findings: Findings
+    splits: dict[str, list[Clip]], studied: LabelledFrames, root: Path, diagnostics: Diagnostics
 ) -> list[Clip]:
     """Of footage that the model knows, or may know, take only what a search would test on."""
     clips = splits.get("train", [])
     new = [clip for clip in clips if studied.spans and not studied.frames_of(clip.footage)]
     if len(new) == len(clips):
         return clips
-    _, held = hold_out(clips, "test", root, [] if studied.spans else findings.remarks)
+    _, held = hold_out(clips, "test", root, [] if studied.spans else diagnostics.remarks)
     chosen = {clip.name: clip for clip in (*held, *new)}
     if studied.spans:
-        findings.left_out["clips that the model was trained or selected on"] += len(clips) - len(
+        diagnostics.left_out["clips that the model was trained or selected on"] += len(clips) - len(
             chosen
         )
     else:
-        findings.remarks.append("To test on all of it, put it in a folder called test.")
+        diagnostics.remarks.append("To test on all of it, put it in a folder called test.")
     return [chosen[clip.name] for clip in clips if clip.name in chosen]
 
 

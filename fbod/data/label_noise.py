@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fbod.data.clip import Clip
-from fbod.seeds import derive_seed
+from fbod.labels.clip import Clip
+from fbod.runtime.seeds import derive_seed
 from strategies import Share
 
 PLANTED = "planted"  # the name that a false box carries

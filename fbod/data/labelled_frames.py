@@ -1,23 +1,13 @@
 """Which frames of which files have labels, by the files' content, wherever they now lie."""
 
-import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
-from fbod.data.clip import Clip
-from fbod.data.footage import Footage, Video
-
-KEY_BYTES = 2**20
-
-
-def file_key(path: Path) -> str:
-    """The size and the start tell files apart, and spare reading hours of video twice."""
-    with path.open("rb") as file:
-        start = file.read(KEY_BYTES)
-    return hashlib.sha256(start + str(path.stat().st_size).encode()).hexdigest()[:20]
+from fbod.labels.clip import Clip
+from fbod.media.footage import Footage, Video
+from fbod.storage.hashes import file_key
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from fbod.data.cache import content_key
-from fbod.data.clip import Clip
-from fbod.data.footage import Images, is_still
-from fbod.errors import InputError
+from fbod.labels.clip import Clip
+from fbod.media.footage import Images, is_still
+from fbod.storage.cache import content_key
+from strategies.errors import InputError
 
 
 def refuse_leaks(splits: Sequence[Sequence[Clip]]) -> None:

@@ -1,13 +1,16 @@
 """How large the labelled objects are, in the footage and in the network's input."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from fbod.data.clip import Clip
-from fbod.data.letterbox import Letterbox
-from fbod.errors import InputError
+from fbod.labels.clip import Clip
+from fbod.media.boxes import sizes
+from fbod.media.letterbox import SIZE_MULTIPLE, Letterbox
+from strategies.errors import InputError
 
+DEFAULT_LONGEST_SIDE = 672  # the paper's
 VANISHING_PIXELS = 2  # a box whose longer side is below this shows nothing to learn from
 
 
@@ -17,8 +20,7 @@ def box_sides(clips: Sequence[Clip], size: tuple[int, int] | None = None) -> np.
         Letterbox(clip.footage.size, size or clip.footage.size).to_input(clip.objects["corners"])
         for clip in clips
     ]
-    joined = np.concatenate([np.empty((0, 4)), *corners])
-    return (joined[:, 2:] - joined[:, :2]).max(1)
+    return sizes(np.concatenate([np.empty((0, 4)), *corners])).max(1)
 
 
 def large_side(clips: Sequence[Clip], size: tuple[int, int]) -> float:
@@ -37,3 +39,22 @@ def refuse_vanishing_boxes(clips: Sequence[Clip], size: tuple[int, int], notes: 
         raise InputError(message)
     if lost.any():
         notes.append(message)
+
+
+def default_size(clips: Sequence[Clip], limit: int = DEFAULT_LONGEST_SIDE) -> tuple[int, int]:
+    """Return the commonest frame size, shrunk to `limit` if it is longer."""
+    source = Counter(clip.footage.size for clip in clips).most_common(1)[0][0]
+    longest = min(max(source), limit)
+    width, height = (
+        -(-side // SIZE_MULTIPLE) * SIZE_MULTIPLE
+        for side in Letterbox(source, (longest, longest)).inner
+    )
+    return width, height
+
+
+def input_size(
+    clips: Sequence[Clip], asked: tuple[int, int] | None, notes: list[str]
+) -> tuple[int, int]:
+    size = asked or default_size(clips)
+    refuse_vanishing_boxes(clips, size, notes)
+    return size

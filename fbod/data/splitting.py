@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fbod.data.clip import Clip
-from fbod.data.frame_cache import WINDOW
-from fbod.errors import InputError
-from fbod.storage import digest
+from fbod.labels.clip import Clip
+from fbod.media.context import WINDOW
+from fbod.storage.hashes import digest
+from strategies.errors import InputError
 
 HELD_OUT_SHARE = 0.2
 GAP_SHARE = 0.05  # of a clip that is cut in two, up to a second

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fbod.data.frameset import FrameSet
+from fbod.batching.frameset import FrameSet
 from fbod.evaluation.detection import detect
 from fbod.evaluation.metrics import Matches, Truth
-from fbod.runner import Runner
+from fbod.inference.runner import Runner
 
 
 def evaluate(

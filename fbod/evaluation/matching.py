@@ -5,8 +5,6 @@ import torch
 
 from fbod.models.geometry import iou
 
-DETECTION = np.dtype([("window", "i4"), ("corners", "f4", 4), ("score", "f4"), ("class", "i2")])
-
 VOC_IOU, LOOSE_IOU = 0.5, 0.2
 COCO_IOUS = np.linspace(0.5, 0.95, 10)
 COCO_DETECTIONS = 100  # per frame and class

@@ -173,15 +173,12 @@ class Matches:
     def from_table(cls, table: pa.Table) -> "Matches":
         records = np.zeros(len(table), MATCH)
         boxes = np.array(json.loads(table.schema.metadata[b"boxes"]))
-        for name in set(MATCH.names or ()) & {
-            "corners",
-            *table.column_names,
-        }:  # older formats have fewer
-            keys = ("x1", "y1", "x2", "y2") if name == "corners" else (name,)
-            records[name] = np.column_stack([table[key] for key in keys]).reshape(
-                records[name].shape
-            )
-        return cls(records, boxes.reshape(len(boxes), -1, 4))
+        for name in MATCH.names or ():
+            if name == "corners":
+                records[name] = np.column_stack([table[key] for key in ("x1", "y1", "x2", "y2")])
+            else:
+                records[name] = table[name]
+        return cls(records, boxes)
 
     def _mean_over_classes(
         self, figure: Callable[["Matches"], np.ndarray], repeats: np.ndarray | None
@@ -205,9 +202,8 @@ class Matches:
         from scipy.sparse import csr_array  # with stills there are thousands of clips
 
         cells = np.ones(len(bins)), (records["clip"], bins)
-        return repeats @ csr_array(cells, (len(self.boxes), width)), repeats @ self.boxes.sum(
-            (1, 2)
-        )
+        by_clip = csr_array(cells, (len(self.boxes), width))
+        return repeats @ by_clip, repeats @ self.boxes.sum((1, 2))
 
     def _precision_at(
         self, recalls: np.ndarray, records: np.ndarray, hits: np.ndarray, repeats: np.ndarray | None

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fbod.data.frameset import FrameSet
+from fbod.batching.frameset import FrameSet
 from fbod.evaluation.metrics import Matches, Truth
 
 SIZE_LIMITS = (16, 32, 96)  # the root of a box's area, in source pixels

@@ -1,1 +1,1 @@
-"""Using a trained detector on new footage, a few frames in memory at a time."""
+"""Running a detector: on a batch, and on footage as it is decoded."""

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from fbod.inference.detecting import Detections
-from fbod.inference.sources import Source
+from fbod.inference.pipeline import Detections
+from fbod.media.boxes import centres
+from fbod.media.sources import Source
 
 PATIENCE_SECONDS = 0.5  # that an object may go unseen
 REACH = 2.0  # how far from where it was expected it may be found, in its own sizes
@@ -29,14 +30,14 @@ class Event:
     thumbnail: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     def distance(self, frame: int, boxes: np.ndarray) -> np.ndarray:
-        expected = _centres(self.box) + self.velocity * (frame - self.last)
+        expected = centres(self.box) + self.velocity * (frame - self.last)
         side = max(8.0, *(self.box[2:] - self.box[:2]))
-        return np.linalg.norm(_centres(boxes) - expected, axis=-1) / side
+        return np.linalg.norm(centres(boxes) - expected, axis=-1) / side
 
     def see(self, found: Detections, number: int) -> None:
         box = found.boxes[number]
         if self.sightings:
-            moved = (_centres(box) - _centres(self.box)) / (found.frame - self.last)
+            moved = (centres(box) - centres(self.box)) / (found.frame - self.last)
             self.velocity = moved if self.sightings == 1 else (self.velocity + moved) / 2
         self.box, self.last, self.sightings = box, found.frame, self.sightings + 1
         if found.scores[number] > self.score:
@@ -78,10 +79,6 @@ class Linker:
 def thumbnail(image: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return a square around `box`, and the box's corners in it."""
     side = max(48, int(2.5 * (box[2:] - box[:2]).max()))
-    patch = cv2.getRectSubPix(image, (side, side), (_centres(box) - 0.5).tolist())
-    corners = (box - np.tile(_centres(box) - side / 2, 2)) * THUMBNAIL_SIDE / side
+    patch = cv2.getRectSubPix(image, (side, side), (centres(box) - 0.5).tolist())
+    corners = (box - np.tile(centres(box) - side / 2, 2)) * THUMBNAIL_SIDE / side
     return cv2.resize(patch, (THUMBNAIL_SIDE, THUMBNAIL_SIDE)), corners
-
-
-def _centres(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[..., :2] + boxes[..., 2:]) / 2

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fbod.data.letterbox import SIZE_MULTIPLE, Letterbox
+from fbod.media.boxes import centres
+from fbod.media.letterbox import SIZE_MULTIPLE, Letterbox
 
 OVERLAP = 96  # at least: an object up to this size is whole in the tile that it belongs to
 
@@ -28,15 +29,15 @@ class Tiling:
             torch.tensor([(x1, y1, x2, y2) for _, y1, y2 in rows for _, x1, x2 in columns]),
         )
 
-    def cut(self, window: list[np.ndarray]) -> list[list[np.ndarray]]:
-        return [[frame[:, rows, columns] for frame in window] for rows, columns in self.tiles]
+    def cut(self, planes: list[np.ndarray]) -> list[list[np.ndarray]]:
+        return [[frame[:, rows, columns] for frame in planes] for rows, columns in self.tiles]
 
     def joined(self, candidates: Tensor) -> Tensor:
         """Turn the tiles' (tiles, K, 7) candidates into the frame's (1, any, 7)."""
         origins = torch.tensor([(columns.start, rows.start) * 2 for rows, columns in self.tiles])
         candidates[..., :4] += origins[:, None]
-        centres = (candidates[..., :2] + candidates[..., 2:4]) / 2
-        own = (centres >= self.owned[:, None, :2]) & (centres < self.owned[:, None, 2:])
+        points = centres(candidates[..., :4])
+        own = (points >= self.owned[:, None, :2]) & (points < self.owned[:, None, 2:])
         kept = candidates[own.all(-1)]
         return kept[kept[:, 4].argsort(descending=True, stable=True)][None]
 

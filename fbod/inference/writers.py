@@ -10,14 +10,14 @@ from pathlib import Path
 
 import cv2
 
-from fbod.data.footage import Images, open_writer
-from fbod.data.readers.coco import OUR_MARK
-from fbod.errors import InputError
-from fbod.inference.detecting import Detections
 from fbod.inference.events import Event, Linker
-from fbod.inference.sources import Source
-from fbod.spreadsheets import csv_rows
-from fbod.storage import published
+from fbod.inference.pipeline import Detections
+from fbod.labels.formats.coco import OUR_MARK
+from fbod.media.footage import Images, open_writer
+from fbod.media.sources import Source
+from fbod.storage.atomic import atomic_write
+from fbod.storage.spreadsheets import csv_rows
+from strategies.errors import InputError
 
 Take = Callable[[Detections], None]
 COLUMNS = ("path", "frame", "x1", "y1", "x2", "y2", "score", "class")
@@ -54,7 +54,7 @@ def coco(path: Path, names: list[str], root: Path | None) -> Iterator[Take]:
     categories = [{"id": n, "name": name, "supercategory": ""} for n, name in enumerate(names, 1)]
     start = {"info": {"description": OUR_MARK}, "licenses": [], "categories": categories}
     with (
-        published(path) as draft,
+        atomic_write(path) as draft,
         draft.open("w") as file,
         tempfile.TemporaryFile("w+", dir=path.parent) as boxes,
     ):
@@ -63,7 +63,7 @@ def coco(path: Path, names: list[str], root: Path | None) -> Iterator[Take]:
             number, (width, height) = next(image_ids), found.source.size
             name = image_name(found.source, found.frame, root).as_posix()
             image = {"id": number, "file_name": name, "width": width, "height": height}
-            file.write("," * (number > 1) + "\n" + json.dumps(image | {"frame": found.frame}))
+            file.write((",\n" if number > 1 else "\n") + json.dumps(image | {"frame": found.frame}))
             for (x1, y1, x2, y2), score, kind in zip(
                 found.boxes.tolist(), found.scores.tolist(), found.classes, strict=True
             ):
@@ -77,7 +77,7 @@ def coco(path: Path, names: list[str], root: Path | None) -> Iterator[Take]:
                     "iscrowd": 0,
                     "segmentation": [],
                 }
-                boxes.write("," * (box["id"] != 1) + "\n" + json.dumps(box))
+                boxes.write(("\n" if box["id"] == 1 else ",\n") + json.dumps(box))
 
         file.write(json.dumps(start)[:-1] + ', "images": [')
         yield take
@@ -91,7 +91,7 @@ def coco(path: Path, names: list[str], root: Path | None) -> Iterator[Take]:
 def annotated_video(path: Path) -> Iterator[Take]:
     """Several sources follow one another, at the size and rate of the first."""
     writers: list[tuple[cv2.VideoWriter, tuple[int, int]]] = []
-    with published(path) as draft, ExitStack() as opened:
+    with atomic_write(path) as draft, ExitStack() as opened:
         named = draft.with_name(draft.name + path.suffix)  # the ending chooses the container
         opened.callback(named.unlink, missing_ok=True)
 

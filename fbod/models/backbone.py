@@ -1,20 +1,16 @@
 """A timm network as a source of feature maps, and its ImageNet weights."""
 
 import logging
-import os
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
 
-from fbod.errors import InputError
+from strategies.errors import InputError
 
 PRETRAINED = "imagenet"
 STRIDES = (8, 16, 32)
 FROZEN_STRIDE = 4  # pretrained layers up to here never change
-
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-logging.getLogger("timm").setLevel(logging.ERROR)  # it warns that the classifier is not used
 
 
 class Backbone(nn.Module):
@@ -57,7 +53,7 @@ class Backbone(nn.Module):
             if self._weights and not Path(self._weights).is_file():
                 raise InputError(f"{self._weights}: model.weights names no file.")
             return Path(self._weights) if self._weights else None
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
         source = self.network.pretrained_cfg.get("hf_hub_id"), "model.safetensors"
         if source[0] and isinstance(cached := try_to_load_from_cache(*source), str):
@@ -65,6 +61,7 @@ class Backbone(nn.Module):
         logging.getLogger("fbod").warning(
             "Downloading the ImageNet weights of %s from huggingface.co.", self._name
         )
+        constants.HF_HUB_DISABLE_TELEMETRY = True
         try:
             return Path(hf_hub_download(*source))
         except Exception as error:  # the hub's client raises many kinds

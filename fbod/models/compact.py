@@ -57,7 +57,7 @@ class CompactNet(HeatMapDetector):
         width = self.head.in_channels
         self.twins = nn.ModuleList(
             nn.Sequential(nn.Conv2d(width, width, 1), nn.ReLU(), nn.Conv2d(width, 1, 1))
-            for _ in range(classifiers * (classifiers > 1))
+            for _ in range(classifiers if classifiers > 1 else 0)
         )
 
     def classifier_modules(self) -> list[nn.Module]:

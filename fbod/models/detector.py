@@ -8,10 +8,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from fbod.data.frameset import Sight
-from fbod.errors import InputError
-from fbod.recipe import Recipe
+from fbod.media.context import TemporalContext
+from fbod.models.recipe import Recipe
 from strategies import Instances
+from strategies.errors import InputError
 
 START_LOGIT = math.log(0.01 / (1 - 0.01))
 TOP_SHARE = 0.01  # of the anchors: small objects cover few
@@ -78,8 +78,8 @@ class Detector(nn.Module, ABC):
         """Load any weights that training starts from."""
 
     @property
-    def sight(self) -> Sight:
-        return Sight(self.reach, self.repeat_edges)
+    def context(self) -> TemporalContext:
+        return TemporalContext(self.reach, self.repeat_edges)
 
     def candidates(self, prediction: Prediction) -> Tensor:
         """Return (B, K, 7), by falling score: corners, score, class and anchor."""

@@ -9,8 +9,8 @@ from torch.nn import functional
 from fbod.models import simota
 from fbod.models.detector import Detector, Prediction, Targets
 from fbod.models.layers import Mish, doubled
+from fbod.models.recipe import Recipe
 from fbod.models.registry import register_model
-from fbod.recipe import Recipe
 
 LEAK = 0.1
 ALIGNED = 16  # tensor cores want channels in eights, and five RGB frames make 15

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fbod.media.boxes import centres, sizes
 from fbod.models.detector import Targets
 
 EPSILON = 1e-6
@@ -29,14 +30,6 @@ def ciou(a: Tensor, b: Tensor) -> Tensor:
     return (
         overlap - distance / diagonal - aspect.square() / (1 - overlap + aspect).clamp(min=EPSILON)
     )
-
-
-def sizes(boxes: Tensor) -> Tensor:
-    return boxes[..., 2:] - boxes[..., :2]
-
-
-def centres(boxes: Tensor) -> Tensor:
-    return (boxes[..., 2:] + boxes[..., :2]) / 2
 
 
 def cell_centres(maps: Tensor, stride: int) -> Tensor:

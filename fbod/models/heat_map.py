@@ -6,18 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, max_pool2d
 
+from fbod.media.boxes import centres, sizes
 from fbod.models.detector import START_LOGIT, Detector, Prediction, Targets
-from fbod.models.geometry import (
-    Patches,
-    box_scores,
-    cell_centres,
-    centres,
-    ciou,
-    iou,
-    positive_loss,
-    sizes,
-)
-from fbod.recipe import Recipe
+from fbod.models.geometry import Patches, box_scores, cell_centres, ciou, iou, positive_loss
+from fbod.models.recipe import Recipe
 
 MOTION_GAIN = 8
 START_SIZE = 16  # pixels; a box that overlaps nothing gets no gradient from IoU

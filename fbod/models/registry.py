@@ -8,15 +8,15 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from fbod.data.frame_cache import MAX_REACH
-from fbod.errors import InputError
+from fbod.media.context import MAX_REACH
 from fbod.models.detector import Detector
 from strategies.checks import check_keys
+from strategies.errors import InputError
 from strategies.registry import Registry
 
 MODELS = Registry("model")
 register_model = MODELS.register
-_outlines: dict[str, Detector] = {}
+_meta_models: dict[str, Detector] = {}
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ class ModelSpec:
             detector.fit_heads(classes, classifiers)
             return detector
 
-    def outline(self) -> Detector:
+    def meta_model(self) -> Detector:
         """Return the detector without memory for its weights, to ask how it wants to train."""
-        if repr(self) not in _outlines:  # by its text, since an option may be a list
+        if repr(self) not in _meta_models:  # by its text, since an option may be a list
             with without_weights():
-                _outlines[repr(self)] = self._create()
-        return _outlines[repr(self)]
+                _meta_models[repr(self)] = self._create()
+        return _meta_models[repr(self)]
 
     def _create(self) -> Detector:
         model = MODELS[self.name]

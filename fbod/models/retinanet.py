@@ -8,12 +8,13 @@ import torch
 from annotated_types import Gt, Interval
 from torch import Tensor, nn
 
+from fbod.media.boxes import centres
 from fbod.models import anchors
 from fbod.models.backbone import Backbone
 from fbod.models.detector import START_LOGIT, Detector, Prediction, Targets
-from fbod.models.geometry import box_scores, centres, ciou, positive_loss
+from fbod.models.geometry import box_scores, ciou, positive_loss
+from fbod.models.recipe import Recipe
 from fbod.models.registry import register_model
-from fbod.recipe import Recipe
 
 PUBLISHED_WIDTH, PUBLISHED_STD = 256, 0.01
 TOP_ANCHORS = 10_000
@@ -31,7 +32,7 @@ class Head(nn.Module):
             # A narrow head keeps the gain per layer that the published one has.
             nn.init.normal_(conv.weight, std=PUBLISHED_STD * (PUBLISHED_WIDTH / width) ** 0.5)
             conv.bias = nn.Parameter(
-                conv.weight.new_full([conv.out_channels], bias * (conv is self.out))
+                conv.weight.new_full([conv.out_channels], bias if conv is self.out else 0.0)
             )
         self._outputs = outputs
 

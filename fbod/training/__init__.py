@@ -1,1 +1,1 @@
-"""Training: `loop.py` holds the loop, `learner.py` one peer's step."""
+"""Training: `pipeline.py` orders the stages, `loop.py` runs one, and `learner.py` takes a step."""

@@ -4,13 +4,15 @@ from pathlib import Path
 
 from safetensors import safe_open
 
-from fbod.storage import read_tensors, write_tensors
+from fbod.storage.formats import read_tensors, write_tensors
 from fbod.training.loop import Stage
+
+BOX_WEIGHTS = "ledger"  # their key in the file
 
 
 def save_checkpoint(path: Path, stage: Stage, epochs_done: int) -> None:
     parts = {str(number): peer.checkpoint() for number, peer in stage.peers.items()}
-    parts["ledger"] = stage.ledger.tensors()
+    parts[BOX_WEIGHTS] = stage.box_weights.tensors()
     flat = {f"{part}/{name}": t for part, tensors in parts.items() for name, t in tensors.items()}
     write_tensors(path, flat, epochs=str(epochs_done))
 
@@ -25,7 +27,7 @@ def resume_checkpoint(path: Path, stage: Stage) -> int:
         parts.setdefault(part, {})[name] = tensor
     for number, peer in stage.peers.items():
         peer.resume(parts[str(number)])
-    for name, tensor in stage.ledger.tensors().items():
-        tensor.copy_(parts["ledger"][name])
+    for name, tensor in stage.box_weights.tensors().items():
+        tensor.copy_(parts[BOX_WEIGHTS][name])
     with safe_open(path, "pt") as file:
         return int(file.metadata()["epochs"])

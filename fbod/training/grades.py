@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from fbod.recipe import Recipe
+from fbod.models.recipe import Recipe
 
 EASY_SHARE = 0.7
 MAX_GRADING_EPOCHS = 10

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from fbod.media.boxes import centres
 from fbod.models import Prediction, Targets
-from fbod.models.geometry import centres
 
 MARGIN = 4  # input pixels: a tiny box may hold no cell's centre
 NO_OBJECT = -12.0  # a logit that costs nothing as background

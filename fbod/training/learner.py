@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.nn import BatchNorm2d, ModuleList
 from torch.nn.utils import clip_grad_norm_
 
-from fbod.data.augmentation import Augmentation
-from fbod.data.batches import Batch
+from fbod.batching.augmentation import Augmentation
+from fbod.batching.batches import Batch
+from fbod.inference.runner import Runner, Weights
 from fbod.models import Detector, Prediction, Targets
-from fbod.recipe import Recipe
-from fbod.runner import Runner, Weights
+from fbod.models.recipe import Recipe
 from fbod.training.ignoring import without_ignored
 from fbod.training.optimizers import make_optimizer
 from strategies.phases import PLAIN, Phase
@@ -57,7 +57,7 @@ class Learner(Runner):
                 ("classifiers" if parameter in heads else "body") in phase.trains
             )
         self.detector.eval()  # so that the next step sets each module's mode anew
-        with self.lane.entered():
+        with self.executor.entered():
             for tensor in self._moments.values() if afresh else ():
                 tensor.zero_()
 
@@ -65,7 +65,7 @@ class Learner(Runner):
         return self._saved(self.detector.state_dict() | self._moments)
 
     def resume(self, checkpoint: Mapping[str, Tensor]) -> None:
-        with self.lane.entered():
+        with self.executor.entered():
             for name, tensor in (self.detector.state_dict() | self._moments).items():
                 tensor.copy_(checkpoint[name])
 
@@ -78,18 +78,18 @@ class Learner(Runner):
         """Learn from the phase's loss on frames without labels, at the last step's rate."""
         self._call(self._step_unlabelled, *batch)
 
-    def look(self, batch: Batch) -> Tensor:
+    def begin_step(self, batch: Batch) -> Tensor:
         """Begin a step, and return the (2, B, M) confidence and loss of its forward pass."""
-        return self._call(self._look, *batch)
+        return self._call(self._begin_step, *batch)
 
-    def finish(self, weights: Tensor, lr: float) -> None:
-        """End the step that `look` began."""
+    def end_step(self, weights: Tensor, lr: float) -> None:
+        """End the step that `begin_step` began."""
         self._set_lr(lr)
         self._call(self._update, weights.to(self.device), continues=True)
 
     def take_loss(self) -> float:
         """Return the sum of the losses since this was last called."""
-        with self.lane.entered():
+        with self.executor.entered():
             total = self._loss_sum.item()
             self._loss_sum.zero_()
         return total
@@ -97,7 +97,7 @@ class Learner(Runner):
     def _call(self, function: Callable[..., Any], *arguments: Any, continues: bool = False) -> Any:
         # A graph would freeze a phase's losses and its choice of parameters.
         plain = replace(self._phase, share=PLAIN.share) == PLAIN
-        return self.lane.call(function, *arguments, capture=plain, continues=continues)
+        return self.executor.call(function, *arguments, capture=plain, continues=continues)
 
     def _set_training(self, training: bool) -> None:
         """In a frozen group, BatchNorm's statistics stay as they are too."""
@@ -108,14 +108,14 @@ class Learner(Runner):
             self.detector.training = training
 
     def _set_lr(self, lr: float) -> None:
-        with self.lane.entered():
+        with self.executor.entered():
             self._lr.fill_(lr)
 
     def _step(self, weights: Tensor, *batch: Tensor) -> None:
         self._forward(Batch._make(batch))
         self._update(weights)
 
-    def _look(self, *batch: Tensor) -> Tensor:
+    def _begin_step(self, *batch: Tensor) -> Tensor:
         prediction, targets = self._forward(Batch._make(batch))
         with torch.no_grad():
             return self._box_scores(prediction, targets)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fbod.recipe import Recipe
+from fbod.models.recipe import Recipe
 
 MOMENTUM = 0.9
 

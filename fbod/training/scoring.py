@@ -7,28 +7,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fbod.data.batches import batches
-from fbod.data.frameset import FrameSet
-from fbod.data.views import crops_around, whole_frames
-from fbod.runner import Runner, collect, in_full_batches
+from fbod.batching.batches import batches
+from fbod.batching.frameset import FrameSet
+from fbod.batching.views import crops_around, whole_frames
+from fbod.inference.runner import Runner, collect, in_full_batches
 
 
 def score_boxes(peers: Sequence[Runner], frames: FrameSet, crop: int | None) -> Tensor:
     """Return (peers, 2, boxes), unaugmented: on whole frames, or on a crop around each box."""
-    if crop and len(frames.boxes) * crop**2 > np.count_nonzero(frames.box_counts) * math.prod(
-        frames.size
-    ):
+    frame_pixels = np.count_nonzero(frames.box_counts) * math.prod(frames.size)
+    if crop and len(frames.boxes) * crop**2 > frame_pixels:
         crop = None  # in crowded frames, the crops would hold more pixels than the frames do
     first = peers[0]
-    sight = first.detector.sight
+    context = first.detector.context
     # A frame without boxes has nothing to score.
     items = np.arange(len(frames.boxes)) if crop else np.flatnonzero(frames.box_counts)
     parts = []
     for part, _ in in_full_batches(items, first.batch_size((crop, crop) if crop else frames.size)):
         if crop:
-            views = crops_around(frames, part, crop, sight)
+            views = crops_around(frames, part, crop, context)
         else:
-            views = whole_frames(frames, part, sight)
+            views = whole_frames(frames, part, context)
         ((batch, slots),) = batches(frames, views, len(views), first.device)
         wanted = slots.box_ids == torch.as_tensor(part)[:, None] if crop else slots.box_ids >= 0
         parts.append((slots.box_ids[wanted], wanted, [peer.score(batch) for peer in peers]))

@@ -5,27 +5,41 @@ from collections import deque
 from dataclasses import fields, replace
 from typing import Any
 
+import torch
 from torch import Tensor
 
+from fbod.batching.letterbox import Side
 from fbod.data.dataset import Dataset
-from fbod.data.frameset import FrameSet
-from fbod.data.labelled_frames import LabelledFrames
-from fbod.data.letterbox import Side, default_size
-from fbod.data.sizing import large_side, refuse_vanishing_boxes
-from fbod.device import best_device
+from fbod.data.sizing import input_size, large_side
 from fbod.evaluation.evaluate import evaluate
+from fbod.inference.runner import Weights
 from fbod.models import MODELS, ModelSpec
-from fbod.recipe import PriorBoxes, Recipe
-from fbod.seeds import Seed
-from fbod.trained import TrainedModel
-from fbod.training.grades import grades_from_confidence, grading_epochs, grading_note
+from fbod.models.recipe import PriorBoxes, Recipe
+from fbod.runtime.device import best_device
+from fbod.runtime.seeds import Seed
+from fbod.trained.model import TrainedModel
+from fbod.training.data import TrainingData
+from fbod.training.grades import grading_note
 from fbod.training.loop import Stage
+from fbod.training.pipeline import Pipeline, PriorPlan, PriorSpec
 from fbod.training.trainer import Prior, Trainer
 from strategies import Strategy
 from strategies.checks import check_keys, checked
 from strategies.rehearsal import rehearse
 
-SELECTION_FRAMES = 400  # that choose the peer and the threshold
+
+class PriorsInMemory:
+    def __init__(self) -> None:
+        self._priors: dict[str, Prior] = {}
+
+    def save(self, spec: PriorSpec, prior: Prior) -> None:
+        self._priors[repr(spec)] = prior
+
+    def weights(self, spec: PriorSpec) -> Weights:
+        return self._priors[repr(spec)].weights
+
+    def scores(self, spec: PriorSpec) -> Tensor:
+        return self._priors[repr(spec)].scores
 
 
 def train(
@@ -48,50 +62,34 @@ def train(
     check_keys(training, [field.name for field in fields(Recipe)])
     if strategy is not None:
         rehearse(strategy)
-    dataset = dataset if spec.outline().many_classes else dataset.as_one_class()
-    frames = FrameSet(dataset.train, size or default_size(dataset.train), len(dataset.names))
-    refuse_vanishing_boxes(dataset.train, frames.size, [])
-    side = large_side(dataset.train, frames.size)
-    recipe = replace(spec.outline().recipe.suited_to(len(frames), side, training), **training)
-    recipe.require_a_batch(len(frames))
-    classifiers = strategy.classifiers if strategy else 1
-    trainer = Trainer(frames, spec, recipe, best_device(), classifiers)
+    dataset = dataset if spec.meta_model().many_classes else dataset.as_one_class()
+    data = TrainingData(dataset, input_size(dataset.train, size, []))
+    windows, side = data.windows("train"), large_side(dataset.train, data.size)
+    recipe = replace(spec.meta_model().recipe.suited_to(windows, side, training), **training)
+    recipe.require_a_batch(windows)
+    device, classifiers = best_device(), strategy.classifiers if strategy else 1
+    trainer = Trainer(data.frames("train"), spec, recipe, device, classifiers)
+    pipeline = Pipeline(trainer, PriorsInMemory())
 
-    def completed(stage: Stage) -> Stage:
-        deque(trainer.run(stage, recipe), maxlen=0)
+    def run(stage: Stage) -> Stage:
+        # The loop seeds torch's generators, which are the caller's too.
+        with torch.random.fork_rng(
+            range(torch.cuda.device_count()) if device.type == "cuda" else []
+        ):
+            deque(trainer.run(stage, recipe), maxlen=0)
         return stage
 
-    def train_prior(epochs: int, peer: int, easy_by: Tensor | None = None) -> Prior:
-        return trainer.finish_prior(completed(trainer.prior_stage(epochs, seed, peer, easy_by)))
-
     if strategy is None:
-        stage = completed(trainer.prior_stage(recipe.epochs, seed, peer=0))
+        stage = run(pipeline.start_prior(PriorSpec(spec, recipe, recipe.epochs, seed, peer=0)))
     else:
-        priors, grades = [], frames.grades
-        if not dataset.graded:
+        peers = strategy.exchange.peers
+        plan = PriorPlan.of(
+            spec, recipe, seed=seed, peers=peers, boxes=prior, graded=dataset.graded
+        )
+        if plan.grader:
             logging.getLogger("fbod").warning(grading_note())
-            grader = train_prior(grading_epochs(recipe), peer=0)
-            grades = grades_from_confidence(grader.scores[0])
-            if prior == "all" and grading_epochs(recipe) == recipe.prior_epochs:
-                priors.append(grader)
-        for peer in range(len(priors), strategy.exchange.peers):
-            priors.append(
-                train_prior(recipe.prior_epochs, peer, grades if prior == "easy" else None)
-            )
-        stage = completed(trainer.paced_stage(recipe.epochs, seed, strategy, priors, grades))
-
-    peers = list(stage.peers.values())
-    selection = FrameSet(dataset.selection, frames.size, frames.classes)
-    results = evaluate(peers, selection, at_most=SELECTION_FRAMES)
-    better = max(range(len(peers)), key=lambda peer: results[peer].metrics()["ap50"])
-    return TrainedModel(
-        spec,
-        frames.size,
-        [peer.weights() for peer in peers],
-        better,
-        dataset.classes,
-        names=dataset.names,
-        classifiers=classifiers,
-        threshold=results[better].best_cut(),
-        stills=dataset.stills,
-    ).having_studied(LabelledFrames.of(dataset.as_read), dataset.test)
+        for each in plan.in_order:
+            pipeline.finish_prior(each, run(pipeline.start_prior(each)))
+        stage = run(pipeline.start_pacing(plan, strategy, recipe.epochs, seed))
+    selection = evaluate(list(stage.peers.values()), data.frames("selection"))
+    return data.recorded_in(pipeline.finish(stage, data, selection))

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from fbod.data.frameset import FrameSet
+from fbod.batching.frameset import FrameSet
+from fbod.inference.runner import Weights
 from fbod.models import ModelSpec
-from fbod.recipe import Recipe
-from fbod.runner import Weights
-from fbod.seeds import derive_seed
-from fbod.training.feed import Feed
+from fbod.models.recipe import Recipe
+from fbod.runtime.seeds import derive_seed
+from fbod.training.box_weights import BoxWeights
 from fbod.training.learner import Learner
-from fbod.training.ledger import Ledger
+from fbod.training.loader import BatchLoader
 from fbod.training.loop import Epoch, Stage, run_epochs
 from fbod.training.scoring import score_boxes
 from strategies import Strategy, make_strategy
@@ -41,8 +41,8 @@ class Trainer:
         self.frames, self.model, self.device, self.classifiers = frames, model, device, classifiers
         self._recipe, self._capture = self._built_in_part(recipe), capture
         self._learners: list[Learner] = []
-        self._feed = self._feed_of(frames)
-        self._unlabelled: Feed | None = None
+        self._loader = self._loader_of(frames)
+        self._unlabelled: BatchLoader | None = None
 
     def suits(self, frames: FrameSet, model: ModelSpec, recipe: Recipe, classifiers: int) -> bool:
         same = frames is self.frames and (model, classifiers) == (self.model, self.classifiers)
@@ -51,15 +51,15 @@ class Trainer:
     def on(self, frames: FrameSet, unlabelled: FrameSet | None = None) -> "Trainer":
         """Return a trainer with the same peers, for part of the frames and as many unlabelled."""
         other = copy.copy(self)
-        other.frames, other._feed = frames, self._feed_of(frames)
-        other._unlabelled = self._feed_of(unlabelled) if unlabelled else None
+        other.frames, other._loader = frames, self._loader_of(frames)
+        other._unlabelled = self._loader_of(unlabelled) if unlabelled else None
         return other
 
     def peers(self, count: int) -> list[Learner]:
         while len(self._learners) < count:
             learner = Learner(
                 self.model.build(0, self.frames.classes, self.classifiers),
-                self._feed.augmentation,
+                self._loader.augmentation,
                 self._recipe,
                 self.device,
                 compile=bool(self._recipe.compile),
@@ -76,11 +76,11 @@ class Trainer:
         learner.restart(self._first_weights(seed, peer))
         boxes = len(self.frames.boxes)
         if easy_by is None:
-            ledger = Ledger(make_strategy("all-samples"), torch.zeros(boxes))
+            box_weights = BoxWeights(make_strategy("all-samples"), torch.zeros(boxes))
         else:
-            ledger = Ledger(make_strategy("easy-samples"), easy_by)
-        ledger.weigh(slice(None), torch.zeros(1, 2, boxes), progress=0.0, seeds=[0])
-        return Stage("prior", epochs, seed, {peer: learner}, ledger)
+            box_weights = BoxWeights(make_strategy("easy-samples"), easy_by)
+        box_weights.weigh(slice(None), torch.zeros(1, 2, boxes), progress=0.0, seeds=[0])
+        return Stage("prior", epochs, seed, {peer: learner}, box_weights)
 
     def finish_prior(self, stage: Stage) -> Prior:
         (learner,) = stage.peers.values()
@@ -94,10 +94,10 @@ class Trainer:
         for peer, learner in learners.items():
             learner.restart(priors[peer].weights if priors else self._first_weights(seed, peer))
         scores = torch.stack([prior.scores for prior in priors]) if priors else None
-        return Stage("paced", epochs, seed, learners, Ledger(strategy, grades), scores)
+        return Stage("paced", epochs, seed, learners, BoxWeights(strategy, grades), scores)
 
     def run(self, stage: Stage, recipe: Recipe, first_epoch: int = 0) -> Iterator[Epoch]:
-        return run_epochs(stage, self.frames, self._feed, self._unlabelled, recipe, first_epoch)
+        return run_epochs(stage, self.frames, self._loader, self._unlabelled, recipe, first_epoch)
 
     def _first_weights(self, seed: int, peer: int) -> Weights:
         heads = self.frames.classes, self.classifiers
@@ -105,8 +105,8 @@ class Trainer:
         detector.pretrain()
         return detector.state_dict()
 
-    def _feed_of(self, frames: FrameSet) -> Feed:
-        return Feed(frames, self._recipe, self.model.outline().sight, self.device)
+    def _loader_of(self, frames: FrameSet) -> BatchLoader:
+        return BatchLoader(frames, self._recipe, self.model.meta_model().context, self.device)
 
     def _built_in_part(self, recipe: Recipe) -> Recipe:
         """Blank what may change from one stage to the next without new learners."""

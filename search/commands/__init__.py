@@ -1,1 +1,1 @@
-"""The commands other than the search itself: what each reads, calls and prints."""
+"""The command line: what each command reads, calls and prints."""

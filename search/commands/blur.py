@@ -12,12 +12,12 @@ from rich.table import Table
 from fbod.active.blur import MEASURES, BlurFilter, Cut, Sample, sharpness
 from fbod.active.uncertainty import Uncertainty
 from fbod.data.dataset import Dataset
-from fbod.data.readers.annotation import Findings
-from fbod.inference.stream import all_moments
-from fbod.outputs import output
-from fbod.spreadsheets import csv_rows
-from fbod.threads import prefetched
-from fbod.trained import TrainedModel
+from fbod.diagnostics import Diagnostics
+from fbod.inference.windows import all_windows
+from fbod.runtime.threads import prefetched
+from fbod.storage.outputs import output
+from fbod.storage.spreadsheets import csv_rows
+from fbod.trained.model import TrainedModel
 from search.commands.outputs import refuse_overwriting
 from search.report.blur_page import write_blur_page
 
@@ -38,8 +38,8 @@ def blur(
         request.folder / name for name in ("filter.json", "blur.html", "blurred.csv")
     )
     refuse_overwriting(filter_file, page, table_file if request.apply_to else None)
-    findings, uncertainty = Findings(audit=True), Uncertainty(model)
-    footage = model.footage(request.apply_to, findings) if request.apply_to else []
+    diagnostics, uncertainty = Diagnostics(keep_going=True), Uncertainty(model)
+    footage = model.footage(request.apply_to, diagnostics) if request.apply_to else []
     samples = {
         split: Sample.of(uncertainty, getattr(dataset, split), request.sigma, request.seed)
         for split in ("train", "test")
@@ -59,16 +59,16 @@ def blur(
 
     rejected = frames = 0
     if footage:
-        moments = prefetched(all_moments(footage, lambda _: model.size, model.sight, findings))
+        windows = prefetched(all_windows(footage, lambda _: model.size, model.context, diagnostics))
         columns = ("path", "frame", *MEASURES, "blurred")
         with output(table_file) as draft, csv_rows(draft, columns) as write:
-            for moment, value in uncertainty.of(moments):
-                values = value, sharpness(moment.image)
+            for window, value in uncertainty.of(windows):
+                values = value, sharpness(window.image)
                 is_blurred = fitted.rejects(*values)
                 write(
                     [
-                        str(moment.source.file_of(moment.frame)),
-                        moment.frame,
+                        str(window.source.file_of(window.frame)),
+                        window.frame,
                         *values,
                         int(is_blurred),
                     ]
@@ -78,7 +78,7 @@ def blur(
     if as_json:
         details = {"measure": uncertainty.measure, "sigma": request.sigma, "filter": fitted.measure}
         print(json.dumps(results["uncertainty"] | details | {"laplacian": results["laplacian"]}))
-        return findings.faults
+        return diagnostics.faults
     table = Table("measure", "frames", "accuracy", "precision", "recall", "f1", box=box.SIMPLE_HEAD)
     for name, result in results.items():
         for split in samples:
@@ -90,4 +90,4 @@ def blur(
     console.print(f"Filter  {filter_file}, by {fitted.measure}, for select --sharp")
     if footage:
         console.print(f"Marked  {rejected:,} of {frames:,} frames in {table_file}")
-    return findings.faults
+    return diagnostics.faults

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from rich.console import Console
 
-from fbod.data.readers.annotation import Findings
-from fbod.errors import InputError
+from fbod.diagnostics import Diagnostics
 from fbod.inference import writers
-from fbod.inference.sources import is_live
-from fbod.outputs import growing_output, output
-from fbod.trained import TrainedModel
+from fbod.media.sources import is_live
+from fbod.storage.outputs import growing_output, output
+from fbod.trained.model import TrainedModel
 from search.commands.outputs import refuse_overwriting, require_empty
+from strategies.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -34,16 +34,16 @@ def detect(
     console: Console,
 ) -> list[str]:
     """Return what was wrong with any file that could not be read to its end."""
-    findings, live, started = Findings(audit=True), is_live(target), time.perf_counter()
-    sources, detecting = model.sources(target, findings), model.detecting(confidence, tiled)
+    diagnostics, live, started = Diagnostics(keep_going=True), is_live(target), time.perf_counter()
+    sources, pipeline = model.sources(target, diagnostics), model.pipeline(confidence, tiled)
     refuse_overwriting(outputs.table, outputs.video, outputs.coco)
     require_empty(outputs.events)
     frames = boxes = 0
     with ExitStack() as stack, console.status("Detecting") as status:
-        stream = stack.enter_context(closing(detecting.in_sources(sources, findings)))
+        stream = stack.enter_context(closing(pipeline.in_sources(sources, diagnostics)))
         if (first := next(stream, None)) is None:
             raise InputError(
-                next(iter(findings.faults), "The stream ended before its first frame.")
+                next(iter(diagnostics.faults), "The stream ended before its first frame.")
             )
         table = stack.enter_context((growing_output if live else output)(outputs.table))
         blocks = [writers.table(table, live)]
@@ -66,7 +66,7 @@ def detect(
             if not live:  # for a stream, this is how it ends
                 raise
     console.print(
-        f"{boxes:,} detections above {detecting.confidence:.3f} in {frames:,} frames, at "
+        f"{boxes:,} detections above {pipeline.confidence:.3f} in {frames:,} frames, at "
         f"{frames / (time.perf_counter() - started):.0f} frames a second: {outputs.table}"
     )
-    return findings.faults
+    return diagnostics.faults

@@ -8,20 +8,20 @@ import numpy as np
 from rich.console import Console
 
 from fbod.data.dataset import read_test_clips
-from fbod.data.readers.annotation import Findings
+from fbod.diagnostics import Diagnostics
 from fbod.evaluation.detection import detect
 from fbod.evaluation.evaluate import truth_of
 from fbod.evaluation.metrics import Matches
 from fbod.evaluation.operating import at_threshold
-from fbod.trained import TrainedModel
+from fbod.trained.model import TrainedModel
 from search.config.sections import Data
 from search.wording import PROTOCOLS, first_few
 
 
 def evaluate(model: TrainedModel, path: Path, data: Data, as_json: bool, console: Console) -> None:
-    findings = Findings()
+    diagnostics = Diagnostics()
     classes = data.classes or model.label_names
-    clips = read_test_clips(path, classes, model.studied, findings, **data.layout)
+    clips = read_test_clips(path, classes, model.studied, diagnostics, **data.layout)
     frames = model.frames(clips)
     windows = np.arange(len(frames))
     (found,), truth = detect([model.runner()], frames, windows), truth_of(frames, windows)
@@ -39,7 +39,7 @@ def evaluate(model: TrainedModel, path: Path, data: Data, as_json: bool, console
             "ap50_by_class": by_class,
             "protocol": model.protocol,
             "clips": frames.clip_names,
-            "notes": findings.notes,
+            "notes": diagnostics.notes,
         }
         figures = (metrics | details | operating).items()
         print(json.dumps({key: None if _is_undefined(value) else value for key, value in figures}))
@@ -50,7 +50,7 @@ def evaluate(model: TrainedModel, path: Path, data: Data, as_json: bool, console
             text = "undefined, as there is no box" if _is_undefined(value) else f"{value:.3f}"
             console.print(f"{indent + name:23} {text}")
 
-    for note in findings.notes:
+    for note in diagnostics.notes:
         console.print(note)
     console.print(f"Tested on {len(frames):,} frames of {first_few(frames.clip_names)}.\n")
     show(metrics)

@@ -10,10 +10,11 @@ from rich.console import Console
 from rich.table import Table
 
 from fbod.data.audit import Audit
-from fbod.errors import InputError, printable
-from fbod.outputs import output
+from fbod.errors import printable
+from fbod.storage.outputs import output
 from search.report.pictures import contact_sheet
 from search.wording import LISTED, first_few
+from strategies.errors import InputError
 
 
 def inspect(audit: Audit, sheet: Path, as_json: bool, console: Console) -> bool:

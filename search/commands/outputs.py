@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from fbod.errors import InputError
-from fbod.outputs import refuse_foreign
+from fbod.storage.outputs import refuse_foreign
+from strategies.errors import InputError
 
 
 def refuse_overwriting(*outputs: Path | None) -> None:

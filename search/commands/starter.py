@@ -4,25 +4,30 @@ import json
 import math
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 
 from fbod.data.audit import Audit
 from fbod.data.dataset import Dataset
-from fbod.data.letterbox import DEFAULT_LONGEST_SIDE, default_size
-from fbod.data.sizing import box_sides
-from fbod.errors import InputError, printable
+from fbod.data.sizing import DEFAULT_LONGEST_SIDE, box_sides, default_size
+from fbod.errors import printable
 from fbod.models import ModelSpec
-from fbod.storage import write_text
-from search.execution.machine import Machine
+from fbod.storage.atomic import write_text
 from search.results.intervals import MIN_CLIPS
+from search.worker.resources import Machine
+from strategies.errors import InputError
 
-# On a CPU and on a GPU: about how many frames to train on, and how many steps a trial takes.
-FRAMES, STEPS = (2000, 30_000), (1500, 6000)
-STILL_SIDE = (384, 1000)
-STILL_STEPS = (400, 10_000)
+
+class Scale(NamedTuple):
+    frames: int  # about how many to train on
+    steps: int  # of a trial
+    still_side: int
+    still_steps: int
+
+
+ON_CPU, ON_GPU = Scale(2000, 1500, 384, 400), Scale(30_000, 6000, 1000, 10_000)
 SMALL_OBJECT = 8  # pixels in the input, that nine in ten boxes should keep
 MAX_SIDE = 1920
 
@@ -31,11 +36,11 @@ def write_starter(audit: Audit, data: Path, options: dict[str, Any], file: Path)
     """`options` are the keys under `data` that the user gave."""
     if file.exists():
         raise InputError(f"{file}: exists, and is left as it is. Choose another --output.")
-    if audit.findings.faults or not audit.dataset:
-        cause = next(iter(audit.findings.faults), f"{data}: holds no labelled frame.")
+    if audit.diagnostics.faults or not audit.dataset:
+        cause = next(iter(audit.diagnostics.faults), f"{data}: holds no labelled frame.")
         raise InputError(f"{cause} `fbod-search inspect` lists every problem.")
     dataset, machine = audit.dataset, Machine.here()
-    gpu = machine.cards > 0
+    gpu = machine.gpus > 0
     plan = _for_stills(dataset, gpu) if dataset.stills else _for_video(dataset, gpu)
     found = audit.as_json()
     templates = jinja2.Environment(
@@ -60,12 +65,13 @@ def write_starter(audit: Audit, data: Path, options: dict[str, Any], file: Path)
 
 
 def _for_video(dataset: Dataset, gpu: bool) -> dict[str, Any]:
+    scale = ON_GPU if gpu else ON_CPU
     model, frames = "fbod-small" if gpu else "fbod-nano", _frames(dataset)
-    size, recipe = _size(dataset, DEFAULT_LONGEST_SIDE), ModelSpec(model).outline().recipe
-    step = max(1, round(frames / FRAMES[gpu]))
+    size, recipe = _size(dataset, DEFAULT_LONGEST_SIDE), ModelSpec(model).meta_model().recipe
+    step = max(1, round(frames / scale.frames))
     used = _frames(dataset.every(step))
     batch_size = max(2, min(recipe.batch_size, used))
-    epochs = min(120, max(3, math.ceil(STEPS[gpu] / recipe.steps_per_epoch(used))))
+    epochs = min(120, max(3, math.ceil(scale.steps / recipe.steps_per_epoch(used))))
     training = {
         "prior_epochs": epochs // 3,
         "epochs": epochs - epochs // 3,
@@ -75,13 +81,14 @@ def _for_video(dataset: Dataset, gpu: bool) -> dict[str, Any]:
 
 
 def _for_stills(dataset: Dataset, gpu: bool) -> dict[str, Any]:
-    size = _size(dataset, STILL_SIDE[gpu])
+    scale = ON_GPU if gpu else ON_CPU
+    size = _size(dataset, scale.still_side)
     small = np.percentile(box_sides(dataset.train, size), 5)
     light = {"backbone": "mobilenetv3_large_100", "width": 48, "depth": 2}
     model = {"name": "retinanet", "anchor_size": int(np.clip(small, 8, 32))} | (
         {} if gpu else light
     )
-    epochs = min(100, max(3, math.ceil(STILL_STEPS[gpu] / max(1, _frames(dataset) // 2))))
+    epochs = min(100, max(3, math.ceil(scale.still_steps / max(1, _frames(dataset) // 2))))
     training = {"prior_epochs": epochs // 3, "epochs": epochs - epochs // 3}
     fast = {"optimizer": "adamw", "lr": 2e-4 if gpu else 1e-3, "lr_schedule": "cosine"}
     return {"model": model, "size": size, "frame_step": 1, "training": training | fast}

@@ -13,14 +13,14 @@ from pathlib import Path
 import psutil
 from rich.console import Console
 
-from fbod.data.cache import cache_folder
-from fbod.errors import InputError
-from search.execution.database import ARTIFACTS, database_uri, is_current, repair_database
-from search.folder import SearchFolder
-from search.jobs import TrialJob
-from search.manifest import Manifest
+from fbod.storage.cache import cache_folder
 from search.results.files import write_trials
-from search.results.outcome import Outcome
+from search.results.search_results import SearchResults
+from search.store.folder import SearchFolder
+from search.store.jobs import TrialJob
+from search.store.manifest import Manifest
+from search.tracking.database import ARTIFACTS, database_uri, is_current, repair_database
+from strategies.errors import InputError
 
 HOST = "127.0.0.1"
 RUNS_PAGE = "#/experiments/1/runs?workflowType=machine_learning"  # the first holds the trials
@@ -43,7 +43,7 @@ def serve(path: Path, port: int, console: Console) -> None:
         ) from error
     if not is_current(folder):
         with folder.claimed(), console.status("Mending MLflow's database"):
-            _mend(Outcome(folder, manifest))
+            _mend(SearchResults(folder, manifest))
     options = {
         "--backend-store-uri": database_uri(folder),
         "--artifacts-destination": str(folder.path / ARTIFACTS),
@@ -68,16 +68,16 @@ def serve(path: Path, port: int, console: Console) -> None:
         )
 
 
-def _mend(outcome: Outcome) -> None:
+def _mend(results: SearchResults) -> None:
     """The priors' runs and the winner's files follow when the search is next run."""
-    repair_database(outcome.folder)
-    if not outcome.folder.database.exists():
-        from search.execution.tracking import Tracker  # seconds to import
+    repair_database(results.folder)
+    if not results.folder.database.exists():
+        from search.tracking.mlflow_runs import Tracker  # seconds to import
 
-        tracker = Tracker(outcome.folder, outcome.manifest, None)
-        for trial, result in outcome.finished:
-            tracker.sync(TrialJob(trial, [], None), result)
-        write_trials(outcome)
+        tracker = Tracker(results.folder, results.manifest, None)
+        for trial, result in results.finished:
+            tracker.sync(TrialJob(trial), result)
+        write_trials(results)
 
 
 @contextmanager

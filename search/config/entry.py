@@ -7,11 +7,11 @@ from typing import Any
 
 from fbod.active.cycles import Labelling
 from fbod.models import MODELS, ModelSpec
-from fbod.recipe import PriorBoxes, Recipe
+from fbod.models.recipe import PriorBoxes, Recipe
+from search.config.setting import Setting
 from search.config.source import Node
 from search.config.space import Choice, Dimension, as_stored, choice_of, read_dimension
 from search.config.values import is_short_line, read_value
-from search.setting import Setting
 from strategies.registry import (
     DISCREPANCIES,
     PICKS,
@@ -19,7 +19,7 @@ from strategies.registry import (
     Discrepancy,
     Registered,
     Registry,
-    settle,
+    resolve_parameters,
 )
 
 DEFAULT_MODEL = "fbod-nano"
@@ -51,13 +51,13 @@ class Entry:
             return self.space[key].examples[0] if key in self.space else as_stored(default)
 
         picked_by = value("pick", None)
-        parameters = settle(self.strategy, picked_by, value)
+        parameters = resolve_parameters(self.strategy, picked_by, value)
         if picked_by:
             parameters["pick"] = picked_by
         name = value("model", DEFAULT_MODEL)
         options = MODELS[name].parameters.items()
         model = ModelSpec(name, {key: value(f"model.{key}", p.default) for key, p in options})
-        usual = self.adapt(model.outline().recipe)
+        usual = self.adapt(model.meta_model().recipe)
         recipe = {
             f.name: value(f"training.{f.name}", getattr(usual, f.name)) for f in fields(Recipe)
         }

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fbod.active.cycles import Labelling
+from search.config.corners import corner_settings
 from search.config.entry import Entry, Space, read_entry, read_model, read_training
-from search.config.extremes import extreme_settings
+from search.config.plugins import Plugin, load_installed_plugins
 from search.config.sections import Data, Evaluation, Resources, Search, Tracking
+from search.config.setting import Setting
 from search.config.source import Node, apply_overrides, read_source
 from search.config.values import is_short_line, read_section, read_value
-from search.plugins import Plugin, load_installed_plugins
-from search.setting import Setting
 
 SECTIONS = {
     "data": Data,
@@ -30,7 +30,7 @@ MAX_ENTRIES = 100
 class Experiment:
     name: str
     entries: list[Entry]
-    extremes: dict[str, list[Setting]]  # by label: valid settings that span the entry's space
+    corners: dict[str, list[Setting]]  # by label: valid settings that span the entry's space
     plugins: list[Plugin]
     data: Data
     search: Search
@@ -41,12 +41,12 @@ class Experiment:
 
     @property
     def settings(self) -> list[Setting]:
-        return [setting for settings in self.extremes.values() for setting in settings]
+        return [setting for settings in self.corners.values() for setting in settings]
 
     @property
     def many_classes(self) -> bool:
         """If one of its models knows a single class, all get the same task."""
-        return all(setting.model.outline().many_classes for setting in self.settings)
+        return all(setting.model.meta_model().many_classes for setting in self.settings)
 
     @property
     def files(self) -> list[Path]:
@@ -73,12 +73,12 @@ def load_experiment(path: Path, overrides: Sequence[str] = ()) -> Experiment:
     shared = read_training(keys["training"])
     if keys["model"].value is not None:
         shared |= read_model(keys["model"])
-    entries, extremes = _read_entries(keys["strategies"], shared, sections["search"], labelling)
+    entries, corners = _read_entries(keys["strategies"], shared, sections["search"], labelling)
 
     name = path.stem if keys["name"].value is None else read_value(str, keys["name"])
     if name in (".", "..") or "/" in name or not is_short_line(name):
         raise keys["name"].error("it names the output folder, so keep it short and without a slash")
-    return Experiment(name, entries, extremes, plugins, labelling=labelling, **sections)
+    return Experiment(name, entries, corners, plugins, labelling=labelling, **sections)
 
 
 def read_data_keys(path: Path, overrides: Sequence[str]) -> Data:
@@ -115,14 +115,14 @@ def _read_entries(
         section.value = [section.child(name, name) for name in usual]
     if not 0 < len(section.items()) <= MAX_ENTRIES:
         raise section.error(f"list from 1 to {MAX_ENTRIES} strategies")
-    entries, extremes = [], {}
+    entries, corners = [], {}
     for node in section.items():
         entry = read_entry(node, shared, labelling)
-        if entry.label in extremes:
+        if entry.label in corners:
             raise node.error(f"a second entry is called {entry.label!r}; give one a `label`")
         for key, dimension in entry.searched.items():
             if search.sampler == "grid" and dimension.values is None:
                 raise node.error(f"a grid needs a list or a coarser `step` for {key}")
         entries.append(entry)
-        extremes[entry.label] = extreme_settings(entry, node)
-    return entries, extremes
+        corners[entry.label] = corner_settings(entry, node)
+    return entries, corners

@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Interval
+from fbod.batching.letterbox import Side
 from pydantic import AfterValidator, BeforeValidator
 
-from fbod.data.assembly import Layout
 from fbod.data.dataset import FrameStep
 from fbod.data.label_noise import LabelNoise
-from fbod.data.letterbox import Side
-from fbod.data.readers import FormatName
-from fbod.data.synthetic import Synthetic
 from fbod.evaluation.metrics import Protocol
+from fbod.labels.assembly import Layout
+from fbod.labels.formats import FormatName
+from fbod.synthetic.dataset import Synthetic
 from fbod.training.grades import EASY_SHARE
 
 MAX_TRIALS = 10_000

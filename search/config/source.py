@@ -12,9 +12,9 @@ from ruamel.yaml.constructor import RoundTripConstructor
 from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.scalarbool import ScalarBoolean
 
-from fbod.data.readers.parsing import decoded
-from fbod.errors import InputError
+from fbod.labels.parsing import decoded
 from strategies.checks import one_of, suggest
+from strategies.errors import InputError
 
 MAX_BYTES = 2**18
 MAX_VALUES = 50_000  # aliases can make a few lines stand for billions

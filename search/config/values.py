@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
-from fbod.errors import InputError
 from search.config.source import Node
 from strategies.checks import checked, is_words, without_none
+from strategies.errors import InputError
 
 
 def read_value(annotation: Any, node: Node) -> Any:

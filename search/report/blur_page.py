@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from fbod.active.blur import Cut, Sample, precision_and_recall
-from fbod.storage import write_text
+from fbod.storage.atomic import write_text
 from search.report.charts import chart, colour, panels
 from search.report.templates import render
 

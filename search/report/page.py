@@ -5,24 +5,26 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from fbod.errors import InputError
-from fbod.outputs import output, remove_if_ours
-from fbod.spreadsheets import write_csv
-from fbod.storage import is_whole, write_text
+from fbod.storage.atomic import write_text
+from fbod.storage.formats import is_whole
+from fbod.storage.outputs import output, remove_if_ours
+from fbod.storage.spreadsheets import write_csv
+from fbod.training.pipeline import better_peer
 from search.config.space import Choice, Dimension, Range
-from search.folder import SearchFolder
-from search.jobs import TrialJob
-from search.manifest import Manifest
-from search.material import Material
+from search.planning.sampling import importances
 from search.report import pictures, suspects
 from search.report.plots import Plots
 from search.report.table import HEADINGS, ResultsTable
 from search.report.templates import render
 from search.results.files import write_trials
-from search.results.outcome import Outcome
+from search.results.search_results import SearchResults
 from search.results.standings import Finished, Standing, best_of
-from search.sampling import importances
+from search.store.data import SearchData
+from search.store.folder import SearchFolder
+from search.store.jobs import TrialJob
+from search.store.manifest import Manifest
 from search.wording import PROTOCOLS, assignments, plus_minus
+from strategies.errors import InputError
 
 TRIALS_FOR_IMPORTANCE = 8
 GALLERY_SIZE = 24
@@ -32,39 +34,39 @@ GALLERY_PER_CLIP = 3  # a wrong track is wrong in every frame, and would fill th
 def rebuild_report(path: Path) -> Path:
     folder = SearchFolder.existing(path)
     manifest = Manifest.read(folder)
-    outcome = Outcome(folder, manifest)
+    results = SearchResults(folder, manifest)
     for trial in folder.trials():
         if folder.result_file(trial.name).exists() and (
-            damaged := folder.damaged_file(TrialJob(trial, [], None))
+            damaged := folder.damaged_file(TrialJob(trial))
         ):
             raise InputError(
                 f"{damaged}: is missing or damaged. Running the search again mends it."
             )
-    if not outcome.entries:
+    if not results.entries:
         raise InputError(f"{path}: no trial has finished yet, so there is nothing to report.")
     try:
-        material: Material | None = Material.read(
+        data: SearchData | None = SearchData.read(
             manifest.data, manifest.many_classes, manifest.first_format
         )
     except InputError:  # the footage is not here; all but the pictures can still be drawn
-        material = None
-    write_trials(outcome)
-    write_report(outcome, material if material and manifest.made_from(material) else None)
+        data = None
+    write_trials(results)
+    write_report(results, data if data and manifest.made_from(data) else None)
     return folder.latest_report
 
 
-def write_report(outcome: Outcome, material: Material | None) -> None:
-    manifest, plots, table = outcome.manifest, Plots(outcome), ResultsTable.of(outcome)
-    table.write(outcome)
-    pairs = [entry for entry in outcome.entries if entry.best[0].peers > 1]
-    paired = [entry for entry in pairs if _has_confidences(outcome, entry.evidence[0])]
-    doubted = _suspects(outcome, material)
-    searched = [entry for entry in outcome.entries if len(entry.searched) > 1]
-    statuses: Counter[str] = Counter(result.outcome for _, result in outcome.finished)
-    statuses["unfinished"] = len(outcome.folder.trials()) - len(outcome.finished)
+def write_report(results: SearchResults, data: SearchData | None) -> None:
+    manifest, plots, table = results.manifest, Plots(results), ResultsTable.of(results)
+    table.write(results)
+    pairs = [entry for entry in results.entries if entry.best[0].peers > 1]
+    paired = [entry for entry in pairs if _has_confidences(results, entry.evidence[0])]
+    doubted = _suspects(results, data)
+    searched = [entry for entry in results.entries if len(entry.searched) > 1]
+    statuses: Counter[str] = Counter(result.outcome for _, result in results.finished)
+    statuses["unfinished"] = len(results.folder.trials()) - len(results.finished)
     page = render(
         "report.html.jinja",
-        outcome=outcome,
+        results=results,
         manifest=manifest,
         statuses=+statuses,
         protocol=PROTOCOLS[manifest.protocol],
@@ -73,13 +75,13 @@ def write_report(outcome: Outcome, material: Material | None) -> None:
         plots=plots,
         plus_minus=plus_minus,
         paired=paired,
-        searched=[(entry, _importances(entry, outcome)) for entry in searched],
+        searched=[(entry, _importances(entry, results)) for entry in searched],
         chosen=lambda trial: assignments(trial.setting.flat(), manifest.searched[trial.label]),
-        scenes=_scenes(outcome, material) if material else None,
+        scenes=_scenes(results, data) if data else None,
         suspects=doubted,
-        has_footage=material is not None,
+        has_footage=data is not None,
     )
-    folder, is_whole_report = outcome.folder, bool(material and doubted) and paired == pairs
+    folder, is_whole_report = results.folder, bool(data and doubted) and paired == pairs
     if is_whole_report or not folder.report.exists():
         path = folder.report
         remove_if_ours(folder.partial_report)
@@ -94,41 +96,42 @@ def write_report(outcome: Outcome, material: Material | None) -> None:
         write_text(draft, page)
 
 
-def _has_confidences(outcome: Outcome, finished: Finished) -> bool:
+def _has_confidences(results: SearchResults, finished: Finished) -> bool:
     trial, result = finished
-    files = outcome.folder.confidence_files(trial)
+    files = results.folder.confidence_files(trial)
     return len(files) >= (len(result.cycles) or trial.setting.recipe.epochs) and all(
         map(is_whole, files)
     )
 
 
-def _importances(entry: Standing, outcome: Outcome) -> dict[str, float]:
+def _importances(entry: Standing, results: SearchResults) -> dict[str, float]:
     if len(entry.searched) < TRIALS_FOR_IMPORTANCE:
         return {}
-    stored = outcome.manifest.entries[entry.label]
+    stored = results.manifest.entries[entry.label]
     space: dict[str, Dimension] = {
         key: Choice(**stored[key]) if "values" in stored[key] else Range(**stored[key])
-        for key in outcome.manifest.searched[entry.label]
+        for key in results.manifest.searched[entry.label]
     }
-    return importances(space, outcome.metric, entry.searched)
+    return importances(space, results.metric, entry.searched)
 
 
-def _scenes(outcome: Outcome, material: Material) -> dict[str, Any]:
-    confirmed = [entry for entry in outcome.entries if entry.confirmed]
-    role, entries = ("test", confirmed) if confirmed else ("selection", outcome.entries)
-    chosen = [best_of(entry.evidence, outcome.metric) for entry in entries]
-    detectors = [outcome.folder.matches(t, role)[r.better_peer(outcome.metric)] for t, r in chosen]
-    rows = pictures.scenes(getattr(material.dataset, role), detectors)
+def _scenes(results: SearchResults, data: SearchData) -> dict[str, Any]:
+    role, entries = results.reported
+    chosen = [best_of(entry.evidence, results.metric) for entry in entries]
+    detectors = [
+        results.folder.matches(t, role)[better_peer(r.selection, results.metric)] for t, r in chosen
+    ]
+    rows = pictures.scenes(getattr(data.dataset, role), detectors)
     return {"role": role, "labels": [entry.label for entry in entries], "rows": rows}
 
 
-def _suspects(outcome: Outcome, material: Material | None) -> dict[str, Any] | None:
-    if not all(_has_confidences(outcome, entry.best) for entry in outcome.entries):
+def _suspects(results: SearchResults, data: SearchData | None) -> dict[str, Any] | None:
+    if not all(_has_confidences(results, entry.best) for entry in results.entries):
         return None
-    trials = [entry.best[0] for entry in outcome.entries]
-    tables = (path for trial in trials for path in outcome.folder.confidence_files(trial))
+    trials = [entry.best[0] for entry in results.entries]
+    tables = (path for trial in trials for path in results.folder.confidence_files(trial))
     rows, boxes = suspects.never_believed(tables)
-    with output(outcome.folder.suspects) as draft:
+    with output(results.folder.suspects) as draft:
         write_csv(draft, suspects.COLUMNS, rows)
     shown: list[dict[str, Any]] = []
     per_clip: Counter[str] = Counter()
@@ -136,7 +139,7 @@ def _suspects(outcome: Outcome, material: Material | None) -> dict[str, Any] | N
         per_clip[row["clip"]] += 1
         if per_clip[row["clip"]] <= GALLERY_PER_CLIP and len(shown) < GALLERY_SIZE:
             shown.append(row)
-    thumbnails = pictures.suspect_thumbnails(shown, material.dataset.train) if material else []
+    thumbnails = pictures.suspect_thumbnails(shown, data.dataset.train) if data else []
     return {
         "count": len(rows),
         "boxes": boxes,

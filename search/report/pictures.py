@@ -11,11 +11,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from fbod.data.clip import Clip
-from fbod.data.letterbox import Letterbox
-from fbod.errors import InputError
 from fbod.evaluation.metrics import CONFIDENT, Matches
 from fbod.inference.events import thumbnail
+from fbod.labels.clip import Clip
+from fbod.media.letterbox import Letterbox
+from strategies.errors import InputError
 
 LABEL, TRUE, FALSE = (255, 255, 255), (80, 230, 60), (40, 40, 255)  # BGR
 SCENE_WIDTH = 480

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from fbod.storage import read_table
+from fbod.storage.formats import read_table
 from search.report.charts import chart, colour, panels
-from search.results.outcome import Outcome
+from search.results.search_results import SearchResults
 from search.results.standings import Standing
 
 VERDICT_COLOURS = {
@@ -23,14 +23,14 @@ LONGEST_TICK = 32
 
 @dataclass(frozen=True)
 class Plots:
-    outcome: Outcome
+    results: SearchResults
 
     def colour(self, label: str) -> str:
-        return colour(self.outcome.manifest.labels.index(label))
+        return colour(self.results.manifest.labels.index(label))
 
     @chart
     def forest(self) -> Figure:
-        comparisons, (first, *labels) = self.outcome.comparisons, self.outcome.manifest.labels
+        comparisons, (first, *labels) = self.results.comparisons, self.results.manifest.labels
         metrics = list(dict.fromkeys(comparison.metric for comparison in comparisons))
         ticks = [label[:LONGEST_TICK] for label in labels]
         room = 0.4 + 0.075 * max(map(len, ticks))
@@ -58,7 +58,7 @@ class Plots:
 
     @chart
     def by_labels(self) -> Figure:
-        curves = self.outcome.label_curves or {}
+        curves = self.results.label_curves or {}
         figure, (accuracy, losses) = panels(2, 2, height=3.4)
         for curve in curves["entries"]:
             shade, mean = self.colour(curve["label"]), np.array(curve["mean"])
@@ -67,12 +67,12 @@ class Plots:
             band = (mean - half).clip(0, 1), (mean + half).clip(0, 1)
             accuracy.fill_between(curve["labels"], *band, color=shade, alpha=0.12, linewidth=0)
             accuracy.set_xticks(curve["labels"][:: 1 + len(curve["labels"]) // 10])
-        for entry in self.outcome.entries:
+        for entry in self.results.entries:
             loss = self._mean_curve(entry, "loss")
             cycles = np.linspace(0, len(entry.best[1].cycles), len(loss), endpoint=False)
             losses.plot(cycles, loss, color=self.colour(entry.label), linewidth=1)
         title = f"On the {curves['clips']} clips"
-        accuracy.set(xlabel="labelled frames", ylabel=self.outcome.metric, title=title)
+        accuracy.set(xlabel="labelled frames", ylabel=self.results.metric, title=title)
         losses.set(xlabel="cycle", title="Training loss, with each phase's own terms")
         losses.locator_params("x", integer=True)
         return figure
@@ -80,15 +80,15 @@ class Plots:
     @chart
     def learning(self, role: str) -> Figure:
         figure, (by_epoch, by_recall) = panels(2, 2, height=3.2)
-        metric = self.outcome.metric
-        for entry in self.outcome.entries:
+        metric = self.results.metric
+        for entry in self.results.entries:
             shade, curve = self.colour(entry.label), self._mean_curve(entry, metric)
             by_epoch.plot(np.arange(len(curve)) + 1, curve, ".-", color=shade)
             if entry.confirmed or role == "selection":
                 peers = [
                     m
                     for trial, _ in entry.evidence
-                    for m in self.outcome.folder.matches(trial, role)
+                    for m in self.results.folder.matches(trial, role)
                 ]
                 precision = np.mean([matches.precision_at(RECALLS) for matches in peers], axis=0)
                 by_recall.plot(RECALLS, precision, color=shade)
@@ -108,7 +108,7 @@ class Plots:
             "weight": "Mean weight",
         }
         for panel, (key, title) in zip(axes, titles.items(), strict=True):
-            for entry in self.outcome.entries:
+            for entry in self.results.entries:
                 panel.plot(self._mean_curve(entry, key), ".-", color=self.colour(entry.label))
             panel.set(title=title, xlabel="paced epoch")
             panel.locator_params("x", integer=True)
@@ -119,7 +119,7 @@ class Plots:
         figure, axes = panels(len(entries), max(3, min(4, len(entries))), height=3.1)
         for panel, entry in zip(axes, entries, strict=True):
             trial = entry.evidence[0][0]
-            table = read_table(self.outcome.folder.confidence_files(trial)[-1])
+            table = read_table(self.results.folder.confidence_files(trial)[-1])
             first, second = table["confidence"].to_numpy().reshape(trial.peers, -1)[:2]
             counts = np.histogram2d(second, first, bins=40, range=[(0, 1), (0, 1)])[0]
             panel.imshow(
@@ -131,7 +131,7 @@ class Plots:
 
     @chart
     def slices(self, entry: Standing, importances: dict[str, float]) -> Figure:
-        keys, metric = self.outcome.manifest.searched[entry.label], self.outcome.metric
+        keys, metric = self.results.manifest.searched[entry.label], self.results.metric
         figure, axes = panels(len(keys), 4, height=2.3)
         for panel, key in zip(axes, keys, strict=True):
             points = [(t.setting.flat(), r.merit(metric)) for t, r in entry.searched]
@@ -151,16 +151,16 @@ class Plots:
                 panel.xaxis.set_minor_formatter("")
             title = f"importance {importances[key]:.0%}" if key in importances else ""
             panel.set(
-                xlabel=key, title=title, ylabel=self.outcome.objective if panel is axes[0] else ""
+                xlabel=key, title=title, ylabel=self.results.objective if panel is axes[0] else ""
             )
         return figure
 
     @chart
     def pareto(self) -> Figure:
         figure, (panel,) = panels(1, 2, height=3.2)
-        across, up = self.outcome.manifest.search.metric[:2]
-        front = {trial.number for trial, _ in self.outcome.pareto}
-        for entry in self.outcome.entries:
+        across, up = self.results.manifest.search.metric[:2]
+        front = {trial.number for trial, _ in self.results.pareto}
+        for entry in self.results.entries:
             panel.scatter(
                 [result.merit(across) for _, result in entry.searched],
                 [result.merit(up) for _, result in entry.searched],
@@ -173,5 +173,5 @@ class Plots:
         return figure
 
     def _mean_curve(self, entry: Standing, key: str) -> np.ndarray:
-        curves = (self.outcome.folder.curve(trial.name) for trial, _ in entry.evidence)
+        curves = (self.results.folder.curve(trial.name) for trial, _ in entry.evidence)
         return np.mean([[point[key] for point in curve] for curve in curves], axis=0)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fbod.evaluation.metrics import CONFIDENT
-from fbod.storage import read_table
+from fbod.storage.formats import read_table
 
 BOX_COLUMNS = ["box_id", "clip", "frame", "x1", "y1", "x2", "y2", "grade"]
 COLUMNS = [*BOX_COLUMNS, "mean_confidence", "highest_confidence"]

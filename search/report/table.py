@@ -7,13 +7,13 @@ from statistics import fmean
 from typing import Any
 
 from fbod.evaluation.metrics import METRICS
-from fbod.outputs import output
-from fbod.spreadsheets import write_csv
-from fbod.storage import write_text
+from fbod.storage.atomic import write_text
+from fbod.storage.outputs import output
+from fbod.storage.spreadsheets import write_csv
 from search.results.comparisons import Comparison
 from search.results.failures import Failures
 from search.results.intervals import over_seeds
-from search.results.outcome import Outcome
+from search.results.search_results import SearchResults
 from search.results.standings import Standing
 from search.wording import PROTOCOLS, assignments
 
@@ -42,20 +42,20 @@ class Row:
     against: dict[str, Comparison]  # the first entry, by metric
 
     @classmethod
-    def of(cls, entry: Standing, role: str, outcome: Outcome) -> "Row":
+    def of(cls, entry: Standing, role: str, results: SearchResults) -> "Row":
         values = {name: entry.values(role, name) for name in METRICS}
         return cls(
             entry.label,
             len(entry.evidence),
             len(entry.failed),
-            assignments(entry.best[0].setting.flat(), outcome.manifest.searched[entry.label]),
+            assignments(entry.best[0].setting.flat(), results.manifest.searched[entry.label]),
             {name: (fmean(seeds), over_seeds(seeds)) for name, seeds in values.items()},
-            {c.metric: c for c in outcome.comparisons if c.label == entry.label and c.seeds},
+            {c.metric: c for c in results.comparisons if c.label == entry.label and c.seeds},
         )
 
     @classmethod
-    def without_figures(cls, failures: Failures, outcome: Outcome) -> "Row":
-        against = {c.metric: c for c in outcome.comparisons if c.label == failures.label}
+    def without_figures(cls, failures: Failures, results: SearchResults) -> "Row":
+        against = {c.metric: c for c in results.comparisons if c.label == failures.label}
         return cls(failures.label, 0, len(failures.reruns or failures.searches), "", {}, against)
 
     def cells(self, label: str, plus_minus: str = "±") -> list[str]:
@@ -87,17 +87,16 @@ class ResultsTable:
     caption: str
 
     @classmethod
-    def of(cls, outcome: Outcome) -> "ResultsTable":
-        confirmed = [entry for entry in outcome.entries if entry.confirmed]
-        role, manifest = "test" if confirmed else "selection", outcome.manifest
-        rows = [Row.of(entry, role, outcome) for entry in confirmed or outcome.entries]
-        compared = [outcome.objective, "fdr"] * any(row.against for row in rows)
+    def of(cls, results: SearchResults) -> "ResultsTable":
+        (role, entries), manifest = results.reported, results.manifest
+        rows = [Row.of(entry, role, results) for entry in entries]
+        compared = [results.objective, "fdr"] if any(row.against for row in rows) else []
         shown = {row.label for row in rows}
-        failed = [each for each in outcome.failures if each.decisive]
-        rows += [Row.without_figures(each, outcome) for each in failed if each.label not in shown]
+        failed = [each for each in results.failures if each.decisive]
+        rows += [Row.without_figures(each, results) for each in failed if each.label not in shown]
         sentences = [
             "On the test clips: the mean and its 95% interval over the seeds."
-            if confirmed
+            if role == "test"
             else "Each entry's best search trial, on the clips that chose it.",
             PROTOCOLS[manifest.protocol],
         ]
@@ -132,12 +131,12 @@ class ResultsTable:
             [begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", caption, ""]
         )
 
-    def write(self, outcome: Outcome) -> None:
+    def write(self, results: SearchResults) -> None:
         rows = list(map(self._record, self.rows))
-        with output(outcome.folder.path / "table.csv") as draft:
+        with output(results.folder.path / "table.csv") as draft:
             write_csv(draft, list(rows[0]), rows)
         for name, text in (("table.md", self.markdown()), ("table.tex", self.latex())):
-            with output(outcome.folder.path / name) as draft:
+            with output(results.folder.path / name) as draft:
                 write_text(draft, text)
 
     def _lines(self, escaped: Callable[[str], str], plus_minus: str, math: str) -> list[list[str]]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import jinja2
 
-from fbod.storage import FORMAT_VERSION
+from fbod.storage.formats import FORMAT_VERSION
 
 
 def render(template: str, **values: Any) -> str:

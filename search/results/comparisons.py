@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from fbod.evaluation.metrics import CONFIDENT
-from search.folder import SearchFolder
-from search.jobs import AREA, Trial, area
-from search.manifest import Manifest
 from search.results.intervals import Interval, Verdict, interval, resample_clips
 from search.results.standings import Standing
+from search.store.folder import SearchFolder
+from search.store.jobs import AREA, Trial, area
+from search.store.manifest import Manifest
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ class Failures:
             label,
             next((entry for entry in entries if entry.label == label), None),
             [(t, r) for t, r in own if (t.stage, r.outcome) == ("search", "failed")],
-            [(trial, result) for trial, result in own if result.passing],
+            [(trial, result) for trial, result in own if result.retryable],
         )
 
     @property

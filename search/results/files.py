@@ -1,46 +1,46 @@
 """Writing `trials.csv` and `best/`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 from ruamel.yaml import YAML
 
-from fbod.outputs import output, replace_outputs
-from fbod.spreadsheets import write_csv
-from fbod.storage import FORMAT_VERSION, draft_folder
-from fbod.trained import TrainedModel, load_model
-from search.jobs import COLUMNS, Trial
-from search.manifest import Manifest, given, plain
-from search.material import Material
-from search.plugins import Plugin
-from search.results.outcome import Outcome
+from fbod.storage.atomic import draft_folder
+from fbod.storage.formats import FORMAT_VERSION
+from fbod.storage.outputs import output, replace_outputs
+from fbod.storage.spreadsheets import write_csv
+from fbod.trained.model import TrainedModel
+from search.config.plugins import Plugin
+from search.results.search_results import SearchResults
+from search.store import legacy
+from search.store.data import SearchData
+from search.store.jobs import COLUMNS, Trial
+from search.store.manifest import Manifest, given, plain
 
 
-def write_trials(outcome: Outcome) -> None:
+def write_trials(results: SearchResults) -> None:
     rows = [
         trial.columns()
         | result.figures()
         | {
             "status": result.outcome,
-            "run_id": outcome.folder.run_id(trial.name),
+            "run_id": results.folder.run_id(trial.name),
             "error": result.error,
         }
-        for trial, result in outcome.finished
+        for trial, result in results.finished
     ]
     parameters = dict.fromkeys(key for row in rows for key in row if key not in COLUMNS)
     columns = [*COLUMNS, *sorted(parameters, key=lambda key: "." in key or key == "model")]
-    with output(outcome.folder.table) as draft:
+    with output(results.folder.table) as draft:
         write_csv(draft, columns, rows)
 
 
-def write_best(outcome: Outcome, material: Material, plugins: Sequence[Plugin]) -> TrainedModel:
+def write_best(results: SearchResults, data: SearchData, plugins: Sequence[Plugin]) -> TrainedModel:
     """Save the winner's detector, with the experiment file and plug-ins that retrain it."""
-    (trial, _), folder = outcome.winner, outcome.folder
-    model = load_model(folder.path / trial.name)
-    threshold = folder.matches(trial, "selection")[model.detecting_peer].best_cut()
-    model = replace(model, names=material.dataset.names, threshold=threshold)
-    model = material.recorded_in(model, folder.picked(trial))
+    (trial, _), folder = results.winner, results.folder
+    selection, picked = folder.matches(trial, "selection"), folder.picked(trial)
+    model = legacy.trial_model(folder.path / trial.name, data, selection, picked)
     with draft_folder(folder.best) as draft:
         model.save(draft)
         copies = [f"plugins/{number}-{plugin.path.name}" for number, plugin in enumerate(plugins)]
@@ -49,7 +49,7 @@ def write_best(outcome: Outcome, material: Material, plugins: Sequence[Plugin]) 
             (draft / copy).write_bytes(plugin.source)
         with (draft / "experiment.yaml").open("w", encoding="utf-8") as file:
             file.write(f"# Retrains trial {trial.number}. Format version {FORMAT_VERSION}.\n")
-            YAML().dump(_retraining(trial, outcome.manifest) | {"plugins": copies}, file)
+            YAML().dump(_retraining(trial, results.manifest) | {"plugins": copies}, file)
         replace_outputs(draft, folder.best, last="model.json")
     return model
 

@@ -1,6 +1,7 @@
 """The comparisons, in words."""
 
 from search.results.comparisons import Comparison
+from search.wording import counted
 
 
 def verdict_sentence(
@@ -21,11 +22,11 @@ def _differences(comparisons: list[Comparison], metric: str, first: str) -> str:
 
     clauses, unclear = _settled(own, first), [c for c in own if c.verdict == "unclear"]
     if unclear:
-        clauses.append(f"no {'other ' * bool(clauses)}entry clearly differs from {first}")
+        clauses.append(f"no {'other entry' if clauses else 'entry'} clearly differs from {first}")
     sentences = [f"On test {metric}, {'; '.join(clauses)}."]
     if within_reach := [(c.interval.more_seeds, c.label) for c in unclear if c.interval.more_seeds]:
         more, label = min(within_reach)
-        sentences.append(f"About {more} more seed{'s' * (more != 1)} might settle {label}.")
+        sentences.append(f"About {counted(more, 'more seed')} might settle {label}.")
     elif unclear:
         sentences.append("More seeds alone would not settle it.")
     for other in dict.fromkeys(c.metric for c in comparisons if c.metric != metric):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from search.config.sections import Search
-from search.jobs import Result, Trial
+from search.store.jobs import Result, Trial
 
 Finished = tuple[Trial, Result]
 

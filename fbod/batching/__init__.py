@@ -1,0 +1,1 @@
+"""From clips to batches of tensors: the frame cache, crops and augmentation."""

@@ -1,0 +1,100 @@
+"""From footage to the windows that a detector sees, decoding and scaling each frame once."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fbod.diagnostics import Diagnostics
+from fbod.media.context import TemporalContext
+from fbod.media.footage import Frames
+from fbod.media.letterbox import Letterbox
+from fbod.media.live import Stream
+from fbod.media.sources import Source
+from strategies.errors import InputError
+
+
+@dataclass(frozen=True)
+class FrameWindow:
+    source: Source
+    frame: int
+    image: np.ndarray  # BGR, as decoded
+    fit: Letterbox
+    planes: list[np.ndarray]  # of (3, height, width) frames, which neighbouring windows share
+
+    @property
+    def seconds(self) -> float:
+        return self.frame / self.source.rate
+
+
+def windows_of(
+    source: Source,
+    size: tuple[int, int] | Letterbox,
+    context: TemporalContext,
+    wanted: Sequence[int] | None = None,
+    change: Callable[[np.ndarray], np.ndarray] | None = None,
+) -> Iterator[FrameWindow]:
+    """Yield every frame's window, or those of the rising `wanted`. `change` alters each image."""
+    fit = size if isinstance(size, Letterbox) else Letterbox(source.size, size)
+    offsets, chosen = range(-context.reach, context.reach + 1), set(wanted or ())
+    own_edges = context.repeat_edges or (not isinstance(source, Stream) and len(source) == 1)
+    black = None if own_edges else fit.planes(np.zeros((*source.size[::-1], 3), np.uint8))
+    planes: dict[int, np.ndarray] = {}
+    waiting: deque[tuple[int, np.ndarray]] = deque()
+
+    def ripe(until: float) -> Iterator[FrameWindow]:
+        while waiting and waiting[0][0] + context.reach <= until:
+            frame, image = waiting.popleft()
+            fill = planes[frame] if black is None else black
+            yield FrameWindow(
+                source, frame, image, fit, [planes.get(frame + o, fill) for o in offsets]
+            )
+
+    try:
+        for frame, image in _decoded(source, wanted, offsets):
+            if image.shape[1::-1] != source.size:
+                raise InputError(f"{source.path}: its size changes at frame {frame}.")
+            image = change(image) if change else image
+            planes[frame] = fit.planes(image)
+            if wanted is None or frame in chosen:
+                waiting.append((frame, image))
+            yield from ripe(frame)
+            planes = {n: kept for n, kept in planes.items() if n > frame - 2 * context.reach}
+    except InputError:
+        yield from ripe(np.inf)
+        raise
+    yield from ripe(np.inf)
+
+
+def all_windows(
+    sources: Iterable[Source],
+    size_for: Callable[[Source], tuple[int, int] | Letterbox],
+    context: TemporalContext,
+    diagnostics: Diagnostics,
+) -> Iterator[FrameWindow]:
+    """`diagnostics` gets the damaged files."""
+    for source in sources:
+        with diagnostics.catching_faults():
+            yield from windows_of(source, size_for(source), context)
+
+
+def _decoded(source: Source, wanted: Sequence[int] | None, offsets: range) -> Frames:
+    if wanted is None or isinstance(source, Stream):
+        return source.play()
+    needed = sorted(filter(source.has, {frame + offset for frame in wanted for offset in offsets}))
+    return zip(needed, source.read(needed), strict=True)
+
+
+def in_batches(windows: Iterable[FrameWindow], size: int) -> Iterator[list[FrameWindow]]:
+    for _, alike in groupby(windows, key=lambda window: window.fit.target):
+        while batch := list(islice(alike, size)):
+            yield batch
+
+
+def stacked(windows: Sequence[FrameWindow], device: torch.device) -> Tensor:
+    """Return their (B, frames, 3, H, W) windows."""
+    return torch.as_tensor(np.array([window.planes for window in windows])).to(device)

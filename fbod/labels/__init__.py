@@ -1,0 +1,1 @@
+"""From label files to clips with boxes. `formats/` has a reader for each format."""

@@ -1,0 +1,95 @@
+"""CVAT's XML, for video (tracks) and for images."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from fbod.diagnostics import Diagnostics
+from fbod.labels.annotation import (
+    MAX_FRAMES,
+    Annotation,
+    Format,
+    Key,
+    Label,
+    Tracks,
+    around,
+    frame_number,
+    stated_size,
+    turned,
+)
+from fbod.labels.parsing import files_like, read_xml
+from fbod.media.files import Files, split_named
+
+
+def _read(path: Path, files: Files, diagnostics: Diagnostics) -> Iterator[Annotation]:
+    root = read_xml(path, "annotations")
+    for image in root.findall("image"):
+        shapes = (_label(shape, shape.get("label"), diagnostics) for shape in image)
+        yield Annotation(
+            path,
+            image.attrib["name"],
+            {0: list(filter(None, shapes))},
+            size=stated_size(image.get("width"), image.get("height")),
+            split=split_named([image.get("subset", "")]),
+        )
+    if root.find("image") is None:
+        yield _read_video(path, root, diagnostics)
+
+
+def _read_video(path: Path, root: Element, diagnostics: Diagnostics) -> Annotation:
+    def meta(tag: str) -> str:
+        return (root.findtext(f"meta//{tag}") or "").strip()
+
+    if len(root.findall("meta//task")) > 1:
+        raise ValueError("it holds the videos of a whole project. Export each task by itself")
+    step = re.search(r"step=([1-9]\d*)", meta("frame_filter"))
+    looked_at = range(
+        frame_number(meta("start_frame") or 0),
+        frame_number(meta("stop_frame") or MAX_FRAMES - 1) + 1,
+        int(step[1]) if step else 1,
+    )
+    tracks = [
+        [_key(shape, track, diagnostics) for shape in track] for track in root.findall("track")
+    ]
+    frames = Tracks(tracks, looked_at.step)
+    size = stated_size(meta("original_size/width"), meta("original_size/height"))
+    split = split_named([meta("subset")])
+    return Annotation(path, meta("source"), frames, "position", looked_at, size, split=split)
+
+
+def _key(shape: Element, track: Element, diagnostics: Diagnostics) -> Key:
+    gone = shape.get("outside") == "1"
+    label = None if gone else _label(shape, track.get("label"), diagnostics)
+    return frame_number(shape.attrib["frame"]), label, True
+
+
+def _label(shape: Element, name: str | None, diagnostics: Diagnostics) -> Label | None:
+    def numbers(*keys: str) -> list[float]:
+        return [float(shape.attrib[key]) for key in keys]
+
+    if shape.tag == "polygon":
+        points = (point.split(",") for point in shape.attrib["points"].split(";"))
+        return Label.of(around([float(x), float(y)] for x, y in points), name or "")
+    if shape.tag == "box":
+        x1, y1, x2, y2 = numbers("xtl", "ytl", "xbr", "ybr")
+    elif shape.tag == "ellipse":
+        x, y, rx, ry = numbers("cx", "cy", "rx", "ry")
+        x1, y1, x2, y2 = x - rx, y - ry, x + rx, y + ry
+    elif shape.tag == "mask":
+        x1, y1, width, height = numbers("left", "top", "width", "height")
+        x2, y2 = x1 + width, y1 + height
+    else:
+        diagnostics.left_out["shapes that enclose no area"] += 1
+        return None
+    degrees, centre = float(shape.get("rotation", 0)), complex(x1 + x2, y1 + y2) / 2
+    return Label.of(turned((x1, y1, x2, y2), degrees, centre), name or "")
+
+
+CVAT = Format(
+    "cvat",
+    partial(files_like, suffix=".xml", pattern=r"<annotations[\s>]"),
+    _read,
+    "Every frame of the task that has no box is labelled empty.",
+)

@@ -1,0 +1,94 @@
+"""A plain CSV of `video, frame, x1, y1, x2, y2`, perhaps with `class`, `grade` and `split`."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from fbod.diagnostics import Diagnostics
+from fbod.labels.annotation import Annotation, Format, Label, frame_number
+from fbod.labels.clip import HARDEST_GRADE
+from fbod.labels.parsing import decoded, files_like, read_bytes
+from fbod.media.files import Files, folded, split_named
+
+CORNERS = ("x1", "y1", "x2", "y2")
+REQUIRED = {"video", "frame", *CORNERS}
+SYNONYMS = {"path": "video", "clip": "video", "label": "class"}
+SEPARATORS = ",;\t|"
+TITLE_ROWS = 50
+
+
+def _claim(files: Files) -> list[Path]:
+    """A table with scores is what a detector found, not labels."""
+    header = r"(?im)^(?!.*\b(score|\w*confidence)\b)(?=.*\bframe\b).*\bx1\b"
+    return [path for end in (".csv", ".tsv", ".txt") for path in files_like(files, end, header)]
+
+
+def _read(path: Path, files: Files, diagnostics: Diagnostics) -> Iterator[Annotation]:
+    videos: dict[str, Annotation] = {}
+    frames: dict[str, dict[int, list[Label]]] = {}
+    for line, row in _rows(decoded(read_bytes(path))):
+        try:
+            if not row["video"]:
+                raise ValueError("it names no video")
+            own = frames.setdefault(row["video"], {})
+            video = videos.setdefault(row["video"], Annotation(path, row["video"], own, "number"))
+            labels = own.setdefault(frame_number(_number(row["frame"])), [])
+            if any(row[key] for key in CORNERS):
+                labels.append(_label(row))
+            split = split_named([row.get("split", "")])
+            if row.get("split") and (split is None or (video.split or split) != split):
+                raise ValueError("a video needs one split, of train, val and test")
+            video.split = split or video.split or split_named(re.split(r"[-_. ]", path.stem))
+        except ValueError as error:
+            raise ValueError(f"line {line}: {error}") from error
+    yield from videos.values()
+
+
+def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
+    """Find the header, under any title and with any separator, and yield the rows below it."""
+    for separator in SEPARATORS:
+        reader = csv.reader(
+            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
+        )
+        headers = (
+            [SYNONYMS.get(c, c) for c in map(folded, row)] for row in islice(reader, TITLE_ROWS)
+        )
+        if header := next((each for each in headers if REQUIRED.issubset(each)), None):
+            break
+    else:
+        raise ValueError("no header has the columns video, frame, x1, y1, x2 and y2")
+    if twice := [name for name in header if name and header.count(name) > 1]:
+        raise ValueError(f"two columns are called {twice[0]}")
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        if any(cells[len(header) :]):
+            raise ValueError(f"line {reader.line_num} has more cells than the header")
+        if any(cells) and [SYNONYMS.get(c, c) for c in map(folded, cells)] != header:
+            yield reader.line_num, dict(zip(header, cells + [""] * len(header), strict=False))
+
+
+def _label(row: dict[str, str]) -> Label:
+    grade = _number(row.get("grade") or "0")
+    if grade not in range(HARDEST_GRADE + 1):
+        raise ValueError(f"the grade is {grade:g}, but grades run from 0 to {HARDEST_GRADE}")
+    return Label.of((_number(row[key]) for key in CORNERS), row.get("class", ""), int(grade))
+
+
+def _number(cell: str) -> float:
+    if re.fullmatch(r"[1-9]\d?,\d{3}", cell):
+        raise ValueError(f"{cell} may have a decimal comma or a thousands separator. Use a point")
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError as error:
+        raise ValueError(f"{cell!r} is not a number") from error
+
+
+CSV = Format(
+    "csv",
+    _claim,
+    _read,
+    "A row with no corners is a frame labelled empty; a frame with no row is unlabelled.",
+)

@@ -1,0 +1,1 @@
+"""Finding and decoding videos, images and live streams."""

@@ -1,0 +1,73 @@
+"""How a detector is trained. The fields are the keys under `training`; defaults are the paper's."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
+
+from annotated_types import Ge, Gt, MultipleOf
+
+from strategies.checks import check_fields
+from strategies.errors import InputError
+
+WARM_UP_SHARE = 0.05
+EPOCH_DECAY = 0.95
+STEP_AT = 24 / 26  # the last two of MI-AOD's 26 passes
+LEAST_STEPS = 300
+
+PriorBoxes = Literal["all", "easy"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    prior_epochs: Annotated[int, Ge(0)] = 50
+    epochs: Annotated[int, Ge(1)] = 100
+    batch_size: Annotated[int, Ge(2)] = 8
+    lr: Annotated[float, Gt(0)] = 1e-3
+    lr_schedule: Literal["exponential", "cosine", "step"] = "exponential"
+    optimizer: Literal["adam", "adamw", "sgd"] = "adam"
+    weight_decay: Annotated[float, Ge(0)] = 5e-4
+    augmentation: Literal["paper", "light", "rich", "upright", "flip"] = "paper"
+    crop: Annotated[int, Ge(32), MultipleOf(32)] | None = None
+    exchange_every: Literal["epoch", "batch"] = "epoch"
+    compile: bool | None = None  # on a GPU, and only if true
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+    def steps_per_epoch(self, windows: int) -> int:
+        return max(1, windows // self.batch_size)  # a first labelled set may be tiny
+
+    def require_a_batch(self, windows: int) -> None:
+        if windows < self.batch_size:
+            raise InputError(
+                f"training.batch_size is {self.batch_size}, but there are only {windows} "
+                "training frames."
+            )
+
+    def learning_rate(self, epoch: int, progress: float) -> float:
+        """Return the rate in `epoch` of a stage, at `progress` through all its steps."""
+        if self.lr_schedule == "exponential":
+            return self.lr * EPOCH_DECAY**epoch
+        if self.lr_schedule == "step":
+            return self.lr * (1.0 if progress < STEP_AT else 0.1)
+        warm = min(1.0, 0.1 + 0.9 * progress / WARM_UP_SHARE)
+        return self.lr * warm * (1 + math.cos(math.pi * progress)) / 2
+
+    def suited_to(self, windows: int, object_side: float, given: Collection[str]) -> "Recipe":
+        """Adapt a model's usual recipe to the data. `given` are the keys that the user sets.
+
+        A crop below twice the objects' size would show no surroundings, and on little footage a
+        few epochs of crops would be too few steps to learn anything.
+        """
+        if not self.crop:
+            return self
+        steps = (self.prior_epochs + self.epochs) * self.steps_per_epoch(windows)
+        times = math.ceil(LEAST_STEPS / steps)
+        times = 1 if "epochs" in given or "prior_epochs" in given else times
+        return replace(
+            self,
+            crop=max(self.crop, 32 * math.ceil(object_side / 16)),
+            prior_epochs=times * self.prior_epochs,
+            epochs=times * self.epochs,
+        )

@@ -1,0 +1,1 @@
+"""The machine: its GPU, cores, memory and threads, and seeds."""

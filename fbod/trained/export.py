@@ -1,0 +1,115 @@
+"""A detector as an ONNX file, which is checked against PyTorch before it is handed over."""
+
+import json
+import logging
+import os
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fbod.inference.nms import MAX_DETECTIONS, MIN_SCORE, nms_by_class, survivors
+from fbod.media.letterbox import GREY, Letterbox
+from fbod.models import Detector
+from fbod.storage.formats import FORMAT_VERSION
+from fbod.storage.outputs import output, refuse_foreign
+from fbod.synthetic.scenes import Scene
+from fbod.trained.model import TrainedModel
+from strategies.errors import InputError
+
+OUTPUTS = ["detections", "scores", "boxes"]
+SCORE_TOLERANCE, PIXEL_TOLERANCE = 1e-3, 0.1
+TIED_SHARE = 0.1  # of the detections: rounding may settle a tie between neighbours the other way
+
+
+class Deployed(nn.Module):
+    """From one window of uint8 frames to its detections, and every anchor's scores and box."""
+
+    def __init__(self, detector: Detector, size: tuple[int, int]) -> None:
+        super().__init__()
+        self.detector, self._size = detector, size
+
+    def forward(self, window: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        prediction = self.detector(self.detector.encode(window.float()))
+        candidates = self.detector.candidates(prediction)[0, :, :6]
+        spacing = 8 * max(self._size)  # small enough for float32
+        kept = candidates[nms_by_class(candidates, self.detector.nms_iou, spacing)]
+        kept = kept[
+            (kept[:, 4] > MIN_SCORE) & (torch.ones_like(kept[:, 4]).cumsum(0) <= MAX_DETECTIONS)
+        ]
+        boxes = prediction.boxes.flatten(1, -2)
+        return kept, prediction.logits.sigmoid().reshape(1, boxes.shape[1], -1), boxes
+
+
+def export_onnx(model: TrainedModel, path: Path) -> tuple[float, float]:
+    """Return how far onnxruntime's scores and corners are from PyTorch's, at most."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    if path.suffix.lower() != ".onnx":
+        raise InputError(f"{path}: the name must end in .onnx.")
+    refuse_foreign(path)
+    onnxruntime.disable_telemetry_events()
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    runner = model.runner(torch.device("cpu"))
+    deployed = Deployed(runner.detector, model.size).eval()
+    traced_on, checked_on = (_made_up_window(model, seed) for seed in range(2))
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        expected = [each.numpy() for each in deployed(checked_on)]
+        try:
+            program = torch.onnx.export(
+                deployed, (traced_on,), input_names=["window"], output_names=OUTPUTS, verbose=False
+            )
+        except torch.onnx.OnnxExporterError as error:
+            cause = str(error.__cause__ or error).partition("\n")[0]
+            raise InputError(f"{model.model.name} cannot be exported: {cause}") from error
+    assert program is not None
+    program.model.metadata_props.update(_metadata(model))
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    content = program.model_proto.SerializeToString()
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    detections, scores, boxes = session.run(OUTPUTS, {"window": checked_on.numpy()})
+    seen = np.abs(expected[2]) < 2 * max(model.size)  # an idle anchor's box may be anything
+    errors = np.abs(scores - expected[1]).max(), np.abs(boxes - expected[2])[seen].max()
+    if not (errors[0] < SCORE_TOLERANCE and errors[1] < PIXEL_TOLERANCE):
+        raise InputError(
+            f"{path}: not written. In onnxruntime the scores are off by {errors[0]:.2g} "
+            f"and the corners by {errors[1]:.2g} pixels."
+        )
+    candidates = runner.candidates(checked_on)
+    detected = candidates[survivors(candidates, runner.detector.nms_iou)][:, :6].numpy()
+    if max(_unmatched(detections, detected), _unmatched(detected, detections)) > TIED_SHARE:
+        raise InputError(f"{path}: not written. In onnxruntime its detections are not detect's.")
+    with output(path) as draft:
+        draft.write_bytes(content)
+    return float(errors[0]), float(errors[1])
+
+
+def _unmatched(detections: np.ndarray, others: np.ndarray) -> float:
+    """Return the share of (any, 6) `detections`, clear of the score cut, that `others` lack."""
+    clear = detections[detections[:, 4] > MIN_SCORE + SCORE_TOLERANCE]
+    limits = [PIXEL_TOLERANCE] * 4 + [SCORE_TOLERANCE, 0]
+    matched = (np.abs(clear[:, None] - others) <= limits).all(-1).any(-1)
+    return float((~matched).sum() / max(1, len(clear)))
+
+
+def _made_up_window(model: TrainedModel, seed: int) -> Tensor:
+    scene = Scene(model.size, 3, np.random.default_rng(seed))
+    fit, frames = Letterbox(model.size, model.size), range(2 * model.context.reach + 1)
+    return torch.as_tensor(np.array([[fit.planes(scene.render(frame)[0]) for frame in frames]]))
+
+
+def _metadata(model: TrainedModel) -> dict[str, str]:
+    values = {
+        "format_version": FORMAT_VERSION,
+        "classes": model.names,
+        "threshold": model.threshold,
+        "size": model.size,
+        "frames": 2 * model.context.reach + 1,
+        "beyond_the_clip": "middle frame" if model.context.repeat_edges else "black",
+        "padding": GREY,
+    }
+    return {key: json.dumps(value) for key, value in values.items()}

@@ -1,0 +1,143 @@
+"""A trained detector with all that using it needs, and its folder on disk."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Annotated, Any, get_type_hints
+
+import torch
+from annotated_types import Interval, Len
+from pydantic import TypeAdapter
+
+from fbod.batching.frameset import FrameSet
+from fbod.batching.letterbox import Side
+from fbod.data.labelled_frames import LabelledFrames
+from fbod.diagnostics import Diagnostics
+from fbod.evaluation.evaluate import evaluate
+from fbod.evaluation.metrics import CONFIDENT, Matches, Protocol
+from fbod.inference.pipeline import DetectionPipeline, Detections
+from fbod.inference.runner import Runner, Weights
+from fbod.labels.clip import Clip
+from fbod.media.context import TemporalContext
+from fbod.media.footage import Footage
+from fbod.media.live import Stream
+from fbod.media.sources import Source, footage_at, is_live
+from fbod.models import MODELS, ModelSpec
+from fbod.runtime.device import best_device
+from fbod.storage.formats import read_json, read_tensors, write_json, write_tensors
+from strategies import Share
+from strategies.checks import checked
+from strategies.errors import InputError
+
+APART = ("model", "peers", "studied", "labelled")  # the other fields are as they are in model.json
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    model: ModelSpec
+    size: tuple[Side, Side]  # what frames are fitted into
+    peers: list[Weights]
+    detecting_peer: int = 0
+    classes: list[str] | None = None  # the label names that it was told to take
+    protocol: Protocol = "standard"
+    names: Annotated[list[str], Len(1, 10_000)] = field(default_factory=lambda: ["object"])
+    classifiers: Annotated[int, Interval(ge=1, le=2)] = 1
+    threshold: Share = CONFIDENT  # the score with the best F1 on the selection clips
+    stills: bool = False  # whether it was trained on still images
+    # The discrepancy of its heads or peers that counts as uncertainty, with its parameters.
+    discrepancy: dict[str, Any] = field(default_factory=lambda: {"pick_discrepancy": "l2"})
+    labelled: LabelledFrames = field(default_factory=LabelledFrames)  # in its data set
+    studied: LabelledFrames = field(default_factory=LabelledFrames)  # trained or selected on
+
+    @property
+    def context(self) -> TemporalContext:
+        return self.model.meta_model().context
+
+    @property
+    def label_names(self) -> list[str] | None:
+        """The names in a data set's labels that it is judged on. None: whatever the one name is."""
+        return self.names if len(self.names) > 1 else self.classes
+
+    def runner(self, device: torch.device | None = None, peer: int | None = None) -> Runner:
+        detector = self.model.build(0, len(self.names), self.classifiers)
+        runner = Runner(detector.eval(), device or best_device())
+        runner.load(self.peers[self.detecting_peer if peer is None else peer])
+        return runner
+
+    def pipeline(self, confidence: float | None = None, tiled: bool = False) -> DetectionPipeline:
+        cut = self.threshold if confidence is None else checked(Share, confidence, "confidence")
+        return DetectionPipeline(self.runner(), self.size, self.names, cut, tiled)
+
+    def sources(self, target: str | Path, diagnostics: Diagnostics) -> Sequence[Source]:
+        return [Stream.open(str(target))] if is_live(target) else self.footage(target, diagnostics)
+
+    def footage(self, path: str | Path, diagnostics: Diagnostics) -> list[Footage]:
+        return footage_at(Path(path), self.stills or not self.context.reach, diagnostics)
+
+    def detect(
+        self, target: str | Path, confidence: float | None = None, tiled: bool = False
+    ) -> Iterator[Detections]:
+        """Yield each frame's detections in a video, an image, a folder or a live stream."""
+        sources = self.sources(target, Diagnostics())
+        return self.pipeline(confidence, tiled).in_sources(sources, Diagnostics())
+
+    def frames(self, clips: Sequence[Clip]) -> FrameSet:
+        return FrameSet([clip.numbered(self.names) for clip in clips], self.size, len(self.names))
+
+    def matches(self, clips: Sequence[Clip]) -> Matches:
+        return evaluate([self.runner()], self.frames(clips))[0]
+
+    def evaluate(self, clips: Sequence[Clip]) -> dict[str, float]:
+        """Return `ap50`, `ap75`, `ap`, `fdr` and `recall` on `clips`; NaN where undefined."""
+        return self.matches(clips).defined_metrics(self.protocol)
+
+    def identity(self) -> str:
+        hashed = hashlib.sha256()
+        for _, tensor in sorted(self.peers[self.detecting_peer].items()):
+            hashed.update(tensor.numpy().tobytes())
+        return hashed.hexdigest()[:20]
+
+    def save(self, folder: Path | str) -> None:
+        """Write a model folder. It may replace an earlier model, but no other program's files."""
+        if Path(folder, "model.json").exists():
+            read_json(Path(folder, "model.json"))
+        for number, weights in enumerate(self.peers):
+            write_tensors(Path(folder, f"peer-{number}.safetensors"), weights)
+        spans = {"spans": self.labelled.spans, "studied": self.studied.spans}
+        write_json(Path(folder, "labelled.json"), spans)
+        built = {"model": self.model.name, "options": self.model.options, "peers": len(self.peers)}
+        details = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in APART}
+        write_json(Path(folder, "model.json"), built | details)
+
+
+def load_model(folder: Path | str) -> TrainedModel:
+    """Load a folder such as a search's `best/`. It holds only numbers and JSON, never code."""
+    path, labels = Path(folder, "model.json"), Path(folder, "labelled.json")
+    stored = read_json(path)
+    if isinstance(stored.get("model"), str) and stored["model"] not in MODELS:
+        raise InputError(
+            f"{path}: the model {stored['model']!r} is a plug-in's. Name its file with --plugin."
+        )
+    types = get_type_hints(TrainedModel, include_extras=True)
+    try:
+        details = {
+            f.name: TypeAdapter(types[f.name]).validate_python(stored[f.name])
+            for f in fields(TrainedModel)
+            if f.name in stored and f.name not in APART
+        }
+        spans = read_json(labels) if labels.exists() else {}
+        model = TrainedModel(
+            ModelSpec(stored["model"], stored["options"]),
+            peers=[
+                read_tensors(Path(folder, f"peer-{n}.safetensors")) for n in range(stored["peers"])
+            ],
+            labelled=LabelledFrames(spans.get("spans", {})),
+            studied=LabelledFrames(spans.get("studied", {})),
+            **details,
+        )
+        model.runner(torch.device("cpu"))
+        return model
+    except (OSError, LookupError, TypeError, ValueError, RuntimeError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise InputError(f"{folder}: the model is damaged or incomplete ({cause}).") from error

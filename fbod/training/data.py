@@ -1,0 +1,49 @@
+"""A data set at the size that it is trained at."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from fbod.batching.frameset import FrameSet
+from fbod.data.dataset import Dataset
+from fbod.data.labelled_frames import LabelledFrames
+from fbod.trained.model import TrainedModel
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    dataset: Dataset
+    size: tuple[int, int]
+
+    def frames(self, role: str) -> FrameSet:
+        """Decode the clips of `role`, unless the cache holds them."""
+        return FrameSet(getattr(self.dataset, role), self.size, len(self.dataset.names))
+
+    def windows(self, role: str) -> int:
+        return sum(len(clip.frames) for clip in getattr(self.dataset, role))
+
+    def boxes(self, role: str) -> int:
+        return sum(len(clip.objects) for clip in getattr(self.dataset, role))
+
+    def recorded_in(self, model: TrainedModel, picked: pa.Table | None = None) -> TrainedModel:
+        """Note in `model` what it has studied: under a label budget, only the `picked` frames."""
+        studied = self._all_studied
+        if picked is not None:
+            frames = defaultdict(list)
+            for row in picked.select(["clip", "frame"]).sort_by("frame").to_pylist():
+                frames[row["clip"]].append(row["frame"])
+            trained_on = ((c.footage, np.array(frames[c.name])) for c in self.dataset.train)
+            selected_on = LabelledFrames.in_clips(self.dataset.selection)
+            studied = LabelledFrames.of(trained_on) | selected_on
+        return replace(model, studied=studied, labelled=studied | self._tested)
+
+    @cached_property
+    def _all_studied(self) -> LabelledFrames:
+        return LabelledFrames.of(self.dataset.as_read)
+
+    @cached_property
+    def _tested(self) -> LabelledFrames:
+        return LabelledFrames.in_clips(self.dataset.test)

@@ -1,0 +1,74 @@
+"""What a job costs in time and disk."""
+
+import math
+from dataclasses import dataclass
+
+from fbod.models.recipe import Recipe
+from search.store.data import SearchData
+from search.store.jobs import Job, PriorJob
+from search.worker.stages import curve_frames
+
+JOB_SECONDS, JOB_BYTES = 0.15, 60_000
+CONFIDENCE_ROW_BYTES, PRIOR_ROW_BYTES, MATCH_BYTES_PER_FRAME = 54, 16, 120
+# Against training on a pixel: scoring it, and detecting in it. Rough, from two CPU cores.
+SCORING_COST, DETECTION_COST = 0.35, 0.2
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Seconds for one peer."""
+
+    training: float  # an epoch
+    scoring: float  # a pass
+    frame: float  # detecting in one
+    warm_up: float = 0.0  # once per worker: first calls, graph capture, compiling
+    model_bytes: int = 0
+
+    @classmethod
+    def guessed(cls, recipe: Recipe, data: SearchData) -> "Timing":
+        """With an epoch as one second: good only for comparing jobs."""
+        crops_in_frame = math.prod(data.size) / recipe.crop**2 if recipe.crop else 1
+        return cls(1.0, SCORING_COST, DETECTION_COST * crops_in_frame / data.windows("train"))
+
+
+@dataclass(frozen=True)
+class Work:
+    """A job's work, for each of its peers."""
+
+    peers: int
+    epochs: float  # passes over all training frames
+    scoring_passes: float
+    frames: int = 0  # detected in
+    table_bytes: float = 0
+    keeps_weights: bool = True
+
+    @classmethod
+    def of(cls, job: Job, data: SearchData) -> "Work":
+        boxes, windows = data.boxes("train"), data.windows("train")
+        if isinstance(job, PriorJob):
+            return cls(1, job.spec.epochs, 1, table_bytes=PRIOR_ROW_BYTES * boxes)
+        setting, confirms = job.trial.setting, job.trial.stage == "confirm"
+        final = data.windows("selection") + (data.windows("test") if confirms else 0)
+        if setting.labelling:
+            strategy, sizes = setting.make_strategy(), setting.labelling.sizes(windows)
+            phases, labelled = strategy.phases, sum(sizes) / windows
+            extra = sum(p.share for p in phases if p.unlabelled_loss) / sum(p.share for p in phases)
+            epochs = labelled * setting.recipe.epochs * (1 + extra)
+            tables = passes = labelled * (setting.recipe.epochs if strategy.paces else 1)
+            final *= len(sizes)
+            others = 0 if strategy.pick.is_random else sum(windows - size for size in sizes[:-1])
+        else:
+            count = setting.recipe.epochs
+            epochs, tables = count, count + 1
+            passes = count - 1 if setting.recipe.exchange_every == "epoch" else 0
+            others = count * min(curve_frames(windows), data.windows("selection"))
+        table_bytes = tables * boxes * CONFIDENCE_ROW_BYTES + final * MATCH_BYTES_PER_FRAME
+        return cls(job.trial.peers, epochs, passes, final + others, table_bytes, confirms)
+
+    def seconds(self, timing: Timing) -> float:
+        passes = self.epochs * timing.training + self.scoring_passes * timing.scoring
+        return JOB_SECONDS + self.peers * (passes + self.frames * timing.frame)
+
+    def bytes(self, timing: Timing) -> float:
+        weights = timing.model_bytes if self.keeps_weights else 0
+        return JOB_BYTES + self.peers * (self.table_bytes + weights)

@@ -1,0 +1,1 @@
+"""The output folder: its jobs, their results, and the data that they ran on."""

@@ -1,0 +1,57 @@
+"""The clips that a search trains and judges on, as the `data` section asks for them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from fbod.data.dataset import ROLES, fingerprint, read_dataset
+from fbod.data.sizing import input_size
+from fbod.storage.formats import FORMAT_VERSION
+from fbod.training.data import TrainingData
+from search.store import legacy
+from strategies.errors import InputError
+
+
+@dataclass(frozen=True)
+class SearchData(TrainingData):
+    config: Data
+    many_classes: bool
+    first_format: int
+
+    @classmethod
+    def read(
+        cls, config: Data, many_classes: bool = False, first_format: int = FORMAT_VERSION
+    ) -> "SearchData":
+        path = config.synthetic.folder() if config.synthetic else config.path
+        dataset = read_dataset(str(path), config.classes, **config.layout)
+        dataset = dataset if many_classes else dataset.as_one_class()
+        dataset = legacy.dataset(dataset, first_format)
+        # Noise comes first, so that a box is spoilt alike at every frame step.
+        spoilt = [config.label_noise.spoil(clip) for clip in dataset.train]
+        dataset = legacy.every(replace(dataset, train=spoilt), config.frame_step, first_format)
+        for role in ROLES[:2]:
+            if not any(len(clip.objects) for clip in getattr(dataset, role)):
+                raise InputError(
+                    f"{path}: data.frame_step and data.label_noise leave no {role} box."
+                )
+        size = input_size(dataset.train, config.size, dataset.notes)
+        return cls(dataset, size, config, many_classes, first_format)
+
+    def on_this_machine(self) -> "SearchData":
+        """Generated footage lies in a cache, so a node of a cluster may have to draw its own."""
+        if self.config.synthetic is None or self.dataset.path.exists():
+            return self
+        own = SearchData.read(self.config, self.many_classes, self.first_format)
+        if own.fingerprints != self.fingerprints:
+            raise InputError("This node generates other footage. Install the same OpenCV on all.")
+        return own
+
+    def shared_files(self) -> list[Path]:
+        """Return a file of each clip, which every node must be able to read."""
+        if self.config.synthetic:
+            return []
+        return [clip.footage.files[-1] for role in ROLES for clip in getattr(self.dataset, role)]
+
+    @cached_property
+    def fingerprints(self) -> dict[str, str]:
+        return {role: fingerprint(getattr(self.dataset, role)) for role in ROLES}

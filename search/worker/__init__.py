@@ -1,0 +1,1 @@
+"""Running one job in a worker's process."""
