@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 from annotated_types import Interval
@@ -67,7 +66,7 @@ class Registered:
                 raise InputError(f"{self.name} needs a value for {key!r}.")
             elif type(value) is not type(parameter.default) or value != parameter.default:
                 value = checked(self.annotation(key), value, key)
-                own[key] = str(value) if isinstance(value, Path) else value
+                own[key] = str(value) if hasattr(value, "__fspath__") else value
         return own
 
     def call(self, values: Mapping[str, Any]) -> Any:

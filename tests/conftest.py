@@ -12,6 +12,7 @@ from fbod.synthetic.dataset import Synthetic
 from search.commands.cli import execute
 from search.offline import stay_offline
 
+ROOT = Path(__file__).parent.parent
 TINY = {"train_clips": 8, "val_clips": 3, "test_clips": 4, "frames": 8, "size": (96, 64)}
 SMALL_RETINANET = ModelSpec(
     "retinanet",

@@ -4,7 +4,6 @@ import re
 import shlex
 import shutil
 from dataclasses import fields
-from pathlib import Path
 
 import pytest
 import typer
@@ -13,10 +12,10 @@ from ruamel.yaml import YAML
 import fbod
 from search.commands.cli import app
 from search.config.experiment import SECTIONS, load_experiment
+from tests.conftest import ROOT
 from tests.label_writers import Reel, cvat_video
 from tests.searching import command, rows
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 by_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 

@@ -10,9 +10,9 @@ import torch
 
 from fbod.active.blur import BlurFilter, sharpness
 from fbod.active.uncertainty import Uncertainty
-from fbod.data.labelled_frames import LabelledFrames
 from fbod.diagnostics import Diagnostics
 from fbod.inference.windows import FrameWindow, windows_of
+from fbod.labels.labelled_frames import LabelledFrames
 from fbod.media.footage import Footage
 from fbod.runtime.threads import prefetched
 from fbod.storage.hashes import file_key

@@ -9,12 +9,12 @@ from typing import Annotated, Any
 import numpy as np
 from annotated_types import Ge
 
-from fbod.data.labelled_frames import LabelledFrames
 from fbod.data.leaks import refuse_leaks
 from fbod.data.splitting import hold_out
 from fbod.diagnostics import Diagnostics
 from fbod.labels.assembly import Layout
 from fbod.labels.clip import Clip
+from fbod.labels.labelled_frames import LabelledFrames
 from fbod.labels.reading import class_names, cleaned, read_splits
 from fbod.media.files import folded
 from fbod.media.footage import Footage, is_still

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fbod.data.labelled_frames import LabelledFrames
 from fbod.diagnostics import Diagnostics
 from fbod.labels.annotation import Annotation
 from fbod.labels.assembly import Assembly, Layout
 from fbod.labels.clip import Clip
 from fbod.labels.formats import FORMATS, check_unclaimed, label_files, read_annotations, recognise
+from fbod.labels.labelled_frames import LabelledFrames
 from fbod.media.files import Files, folded
 from strategies.errors import InputError
 

@@ -11,16 +11,16 @@ from annotated_types import Interval, Len
 from pydantic import TypeAdapter
 
 from fbod.batching.frameset import FrameSet
-from fbod.batching.letterbox import Side
-from fbod.data.labelled_frames import LabelledFrames
 from fbod.diagnostics import Diagnostics
 from fbod.evaluation.evaluate import evaluate
 from fbod.evaluation.metrics import CONFIDENT, Matches, Protocol
 from fbod.inference.pipeline import DetectionPipeline, Detections
 from fbod.inference.runner import Runner, Weights
 from fbod.labels.clip import Clip
+from fbod.labels.labelled_frames import LabelledFrames
 from fbod.media.context import TemporalContext
 from fbod.media.footage import Footage
+from fbod.media.letterbox import Side
 from fbod.media.live import Stream
 from fbod.media.sources import Source, footage_at, is_live
 from fbod.models import MODELS, ModelSpec

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from fbod.batching.frameset import FrameSet
 from fbod.data.dataset import Dataset
-from fbod.data.labelled_frames import LabelledFrames
+from fbod.labels.labelled_frames import LabelledFrames
 from fbod.trained.model import TrainedModel
 
 

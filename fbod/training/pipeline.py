@@ -16,6 +16,7 @@ from fbod.models.recipe import Recipe
 from fbod.trained.model import TrainedModel
 from fbod.training.data import TrainingData
 from fbod.training.grades import EASY_SHARE, grades_from_confidence, grading_epochs
+from fbod.training.loop import Stage
 from fbod.training.trainer import Prior, Trainer
 from strategies import Strategy
 

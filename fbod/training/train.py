@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fbod.batching.letterbox import Side
 from fbod.data.dataset import Dataset
 from fbod.data.sizing import input_size, large_side
 from fbod.evaluation.evaluate import evaluate
 from fbod.inference.runner import Weights
+from fbod.media.letterbox import Side
 from fbod.models import MODELS, ModelSpec
 from fbod.models.recipe import PriorBoxes, Recipe
 from fbod.runtime.device import best_device

@@ -8,10 +8,10 @@ from rich.console import Console
 
 from fbod.active import selection
 from fbod.active.blur import BlurFilter
-from fbod.data.labelled_frames import LabelledFrames
 from fbod.diagnostics import Diagnostics
 from fbod.inference.windows import windows_of
 from fbod.inference.writers import frames_to_label
+from fbod.labels.labelled_frames import LabelledFrames
 from fbod.labels.reading import labelled_frames
 from fbod.media.footage import is_still
 from fbod.storage.outputs import output

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Interval
-from fbod.batching.letterbox import Side
 from pydantic import AfterValidator, BeforeValidator
 
 from fbod.data.dataset import FrameStep
@@ -14,6 +13,7 @@ from fbod.data.label_noise import LabelNoise
 from fbod.evaluation.metrics import Protocol
 from fbod.labels.assembly import Layout
 from fbod.labels.formats import FormatName
+from fbod.media.letterbox import Side
 from fbod.synthetic.dataset import Synthetic
 from fbod.training.grades import EASY_SHARE
 

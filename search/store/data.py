@@ -8,6 +8,7 @@ from fbod.data.dataset import ROLES, fingerprint, read_dataset
 from fbod.data.sizing import input_size
 from fbod.storage.formats import FORMAT_VERSION
 from fbod.training.data import TrainingData
+from search.config.sections import Data
 from search.store import legacy
 from strategies.errors import InputError
 

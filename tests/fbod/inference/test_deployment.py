@@ -27,7 +27,7 @@ from fbod.media.context import TemporalContext
 from fbod.media.footage import Video
 from fbod.media.letterbox import Letterbox
 from fbod.synthetic.dataset import Synthetic
-from tests.conftest import SMALL_RETINANET, TINY
+from tests.conftest import ROOT, SMALL_RETINANET, TINY
 from tests.label_writers import Reel
 from tests.searching import rows
 
@@ -229,7 +229,7 @@ def test_the_onnx_file_with_the_documented_preprocessing_gives_detects_boxes(
     cli, tiny_model, video, tmp_path
 ):
     assert "within" in cli("export", tiny_model, "--output", "detector.onnx").out
-    page = (Path(__file__).parent.parent / "docs/deployment.md").read_text()
+    page = (ROOT / "docs/deployment.md").read_text()
     (code,) = (
         b.partition("```")[0] for b in page.split("```python\n") if b.startswith("import json")
     )

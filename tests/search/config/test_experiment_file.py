@@ -1,12 +1,10 @@
-from pathlib import Path
-
 import pytest
 
 from fbod import InputError
 from search.config.experiment import load_experiment
 from search.config.space import Choice, Range
+from tests.conftest import ROOT
 
-ROOT = Path(__file__).parent.parent
 DATA = "data: {synthetic: {}}\n"
 
 

@@ -13,7 +13,7 @@ from search.store.folder import SearchFolder
 from search.tracking.database import database_uri
 from strategies import Pool
 from tests.searching import command, rows, summary, write_experiment
-from tests.test_picks import PPAL
+from tests.strategies.test_picks import PPAL
 
 ENTRIES = [
     {"name": "all-samples", "label": "random"},

@@ -25,8 +25,8 @@ from fbod.training.trainer import Trainer
 from search.config.sections import Data
 from search.store.data import SearchData
 from tests.conftest import SMALL_RETINANET
-from tests.test_metrics import random_frames
-from tests.test_training import CPU, NANO, RECIPE
+from tests.fbod.evaluation.test_metrics import random_frames
+from tests.fbod.training.test_training import CPU, NANO, RECIPE
 
 
 def write_coco(root, frames):

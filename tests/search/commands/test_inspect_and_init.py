@@ -11,8 +11,8 @@ from search.config.experiment import load_experiment
 from search.store.data import SearchData
 from search.store.defaults import with_defaults
 from tests import label_writers as writers
+from tests.fbod.labels.test_formats import photographs
 from tests.searching import write_experiment
-from tests.test_formats import photographs
 
 
 def test_inspect_counts_and_draws(cli, tmp_path):

@@ -2,14 +2,14 @@
 
 import os
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+from tests.conftest import ROOT
 from tests.searching import command, confidences, rows, summary, write_experiment
 
-PAGE = (Path(__file__).parent.parent / "docs" / "plugins.md").read_text()
+PAGE = (ROOT / "docs" / "plugins.md").read_text()
 SIGMOID, DISCREPANCY, MODEL = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 FAULTY = """
 import os, torch

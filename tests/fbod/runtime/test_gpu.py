@@ -22,8 +22,8 @@ from fbod.training.trainer import Trainer
 from strategies import make_strategy
 from strategies.registry import PICKS
 from tests.conftest import SMALL_RETINANET, TINY
+from tests.fbod.training.test_training import CPU, NANO, RECIPE, final_weights, start, train_priors
 from tests.imitated_gpu import imitated_gpu
-from tests.test_training import CPU, NANO, RECIPE, final_weights, start, train_priors
 
 REAL = torch.cuda.is_available()
 GPU = torch.device("cuda")

@@ -14,6 +14,7 @@ import torch
 
 import fbod
 from benchmarks.faults import survivors
+from fbod.runtime.device import best_device
 from search.config.experiment import load_experiment
 from search.worker.resources import Machine, allocate
 from tests import services
@@ -65,7 +66,7 @@ def test_no_library_has_the_last_word(tiny_model, tmp_path):
 
 
 def test_a_bug_ends_in_one_line_and_can_be_looked_into(tiny_model, tmp_path):
-    put(tmp_path / "bug.py", "import fbod.trained\nfbod.trained.read_json = lambda _: {}['x']")
+    put(tmp_path / "bug.py", "from fbod.trained import model\nmodel.read_json = lambda _: {}['x']")
     arguments = ["evaluate", tiny_model, tmp_path, "--plugin", tmp_path / "bug.py"]
     (line,) = command(*arguments, status=1).stderr.splitlines()
     assert line.startswith("error: unexpected KeyError")
@@ -211,13 +212,13 @@ def test_a_card_that_is_listed_but_unusable_means_the_cpu(monkeypatch, caplog, o
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: opens)
     assert Machine.here().gpus == opens
-    assert fbod.device.best_device().type == "cpu"
+    assert best_device().type == "cpu"
     assert "The GPU cannot be used, so this runs on the CPU" in caplog.text
 
 
 def test_without_a_c_compiler_compiling_falls_back(tmp_path):
     code = (
-        "import torch; from fbod.runner import compiled_if_possible\n"
+        "import torch; from fbod.inference.runner import compiled_if_possible\n"
         "x, square = torch.ones(3, requires_grad=True), compiled_if_possible(lambda x: x * x + x)\n"
         "for _ in range(2): square(x).sum().backward()\n"
         "print(x.grad.tolist())"

@@ -3,7 +3,6 @@
 import itertools
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,9 +16,9 @@ from search.config.plugins import Plugin
 from search.results.savings import labels_saved
 from strategies import Found, Pool, make_strategy
 from strategies.registry import PICKS
-from tests.conftest import SMALL_RETINANET, TINY
+from tests.conftest import ROOT, SMALL_RETINANET, TINY
 
-PPAL = Path(__file__).parent.parent / "examples/plugins/ppal.py"
+PPAL = ROOT / "examples/plugins/ppal.py"
 CPU = torch.device("cpu")
 
 

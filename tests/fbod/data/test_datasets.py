@@ -13,8 +13,8 @@ from fbod import InputError, read_dataset
 from fbod.batching.frameset import FrameSet
 from fbod.data.dataset import fingerprint, read_test_clips
 from fbod.data.label_noise import PLANTED, LabelNoise
-from fbod.data.labelled_frames import LabelledFrames
 from fbod.diagnostics import Diagnostics
+from fbod.labels.labelled_frames import LabelledFrames
 from fbod.synthetic.dataset import Synthetic
 from tests.conftest import TINY
 
