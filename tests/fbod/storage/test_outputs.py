@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import fbod
+from fbod.batching.frameset import FrameSet
 from fbod.storage.cache import cache_folder
 from tests.searching import cut_short, rows, stored_search
 
@@ -63,7 +64,7 @@ def test_saving_a_model_spares_another_programs_model_json(tiny_model, tmp_path)
 
 def test_clearing_the_cache_deletes_only_decoded_frames(cli, tiny_dataset, tmp_path, monkeypatch):
     monkeypatch.setenv("FBOD_SEARCH_CACHE", str(tmp_path))
-    ours = fbod.data.frameset.FrameSet(tiny_dataset.test, (96, 64)).path
+    ours = FrameSet(tiny_dataset.test, (96, 64)).path
     theirs = [cache_folder() / "frames" / name for name in ("scan.rgb", ".scan.rgb.1.part")]
     for path in theirs:
         path.write_text("mine")
@@ -76,7 +77,7 @@ def search(cli, tmp_path):
     """The stored search names its footage where it was made."""
     folder = stored_search(3, tmp_path)
     manifest = folder / "search.json"
-    old = fbod.storage.read_json(manifest)["data"]["path"]
+    old = read_json(manifest)["data"]["path"]
     manifest.write_text(manifest.read_text().replace(old, str(tmp_path / "footage")))
     cli("report", folder)
     assert "data:image/jpeg" in (folder / "report.html").read_text()

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 import fbod
+from fbod.labels.formats.yolo import _names_in_yaml
 from fbod.models import MODELS, HeatMapDetector
 from search.config.experiment import load_experiment
 from search.store.jobs import Trial, TrialJob
@@ -89,7 +90,7 @@ def test_a_name_that_looks_like_a_number_stays_as_typed(load, name):
 
 
 def test_so_does_a_yolo_class():
-    assert fbod.data.readers.yolo._names_in_yaml("names: [007, 1.10]") == {0: "007", 1: "1.10"}
+    assert _names_in_yaml("names: [007, 1.10]") == {0: "007", 1: "1.10"}
 
 
 class Layers(HeatMapDetector):

@@ -71,11 +71,11 @@ def test_init_writes_a_file_that_suits_the_data(cli, tmp_path, stills):
     photographs(data, 30) if stills else writers.spreadsheet(data, writers.random_reels(0))
     cli("init", data, "--output", "plans/first.yaml")
     experiment = load_experiment(tmp_path / "plans/first.yaml")
-    data = SearchData.read(experiment.data, experiment.many_classes)
-    assert data.dataset.path == data
+    read = SearchData.read(experiment.data, experiment.many_classes)
+    assert read.dataset.path == data
     for setting in experiment.settings:
         assert (setting.model.name == "retinanet") == stills
-        assert setting.recipe.batch_size <= data.windows("train")
+        assert setting.recipe.batch_size <= read.windows("train")
     assert "exists" in cli("init", data, "--output", "plans/first.yaml", status=2).err
 
 

@@ -10,6 +10,7 @@ import pytest
 from mlflow import MlflowClient
 
 import fbod
+from fbod.storage.cache import cache_folder
 from fbod.synthetic.dataset import Synthetic
 from search.store.folder import SearchFolder
 from search.tracking.database import database_uri
@@ -41,7 +42,7 @@ def output(searched, tmp_path):
 
 
 def test_damaged_files_are_made_again_and_change_no_result(searched, output, tmp_path, monkeypatch):
-    cache = shutil.copytree(fbod.data.cache.cache_folder(), tmp_path / "cache")
+    cache = shutil.copytree(cache_folder(), tmp_path / "cache")
     monkeypatch.setenv("FBOD_SEARCH_CACHE", str(cache))
     for name in ("trials/0/result.json", "trials/1/result.json"):  # as if killed in mid-trial
         (output / name).unlink()
