@@ -3,13 +3,16 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 # Where Python may not write bytecode, as in many containers, each worker would compile PyTorch anew.
 INSTALL := $(UV) pip install --quiet --compile-bytecode --python .venv --editable
 
-.PHONY: run test lint packages benchmark
+.PHONY: run test quick lint packages benchmark
 
 run: .venv/installed
 	$(BIN)/fbod-search experiments.yaml
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+quick: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow'
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -186,7 +186,7 @@ def imitated_gpu(bfloat16=False):
         for each in (
             patch.multiple(torch.cuda, **cuda),
             patch.object(torch, "autocast", lambda _, *args, **kw: autocast("cpu", *args, **kw)),
-            patch.object(fbod.device, "gpu_count", lambda: 1),
+            patch.object(fbod.runtime.device, "gpu_count", lambda: 1),
             patch.object(learner, "clip_grad_norm_", seeing_the_cpu(learner.clip_grad_norm_)),
             patch.object(torch.optim.SGD, "step", seeing_the_cpu(torch.optim.SGD.step)),
             patch.object(torch.optim.Adam, "step", seeing_the_cpu(torch.optim.Adam.step)),

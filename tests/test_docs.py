@@ -73,6 +73,7 @@ def test_every_key_is_documented_and_the_training_defaults_are_right():
         assert fbod.Recipe(**documented) == fbod.ModelSpec(model.strip()).meta_model().recipe
 
 
+@pytest.mark.slow
 def test_the_readme_leads_from_a_cvat_export_to_a_detector(cli, tmp_path):
     birds = [[(8 + frame, 8, 20 + frame, 16, "bird")] for frame in range(20)]
     cvat_video(
@@ -108,3 +109,9 @@ def test_the_python_examples(tiny_folder, tmp_path, monkeypatch, capsys):
     shutil.copy(tiny_folder / "videos/test/test_0.mp4", "clip.mp4")
     exec(blocks("docs/deployment.md", "python")[0], names := {})
     assert names["found"].frame == 7
+
+
+def test_the_architecture_page_lists_every_folder():
+    listed = re.findall(r"^\| `(\w+/\w+)/` \|", (ROOT / "docs/architecture.md").read_text(), re.M)
+    packages = [*ROOT.glob("fbod/*/__init__.py"), *ROOT.glob("search/*/__init__.py")]
+    assert sorted(listed) == sorted(str(path.parent.relative_to(ROOT)) for path in packages)

@@ -52,8 +52,8 @@ def run_epochs(
     steps = stage.epochs * loader.steps
     phases = phase_starts(box_weights.strategy.phases, steps, unlabelled is not None)
 
-    def seeds(*moment: str | int) -> list[int]:
-        return [derive_seed(stage.seed, stage.name, number, *moment) for number in stage.peers]
+    def seeds(*purpose: str | int) -> list[int]:
+        return [derive_seed(stage.seed, stage.name, number, *purpose) for number in stage.peers]
 
     for epoch in range(first, stage.epochs):
         torch.manual_seed(seeds("layers", epoch)[0])  # for a plug-in model's dropout

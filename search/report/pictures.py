@@ -39,9 +39,9 @@ def scenes(clips: Sequence[Clip], detectors: list[Matches]) -> list[tuple[str, l
     """Draw each detector's detections on frames that are chosen without looking at them."""
     candidates = [number for number, clip in enumerate(clips) if len(clip.boxes)]
     numbers = candidates[:: max(1, len(candidates) // SCENES)][:SCENES]
-    moments = [(clips[n], int(clips[n].boxes["frame"][len(clips[n].boxes) // 2])) for n in numbers]
+    frames = [(clips[n], int(clips[n].boxes["frame"][len(clips[n].boxes) // 2])) for n in numbers]
     rows = []
-    for number, (clip, frame), image in zip(numbers, moments, _read(moments), strict=True):
+    for number, (clip, frame), image in zip(numbers, frames, _read(frames), strict=True):
         scale = SCENE_WIDTH / image.shape[1]
         labelled = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         for box in clip.boxes["corners"][clip.boxes["frame"] == frame]:
@@ -69,10 +69,10 @@ def contact_sheet(clips: Sequence[Clip]) -> np.ndarray | None:
     ]
     count, fit_to, tiles = min(len(labelled), SHEET_TILES), (SHEET_TILE, SHEET_TILE * 3 // 4), []
     chosen = [labelled[(2 * n + 1) * len(labelled) // (2 * count)] for n in range(count)]
-    for _, own in groupby(chosen, key=lambda moment: id(moment[0])):
-        moments = list(own)
+    for _, own in groupby(chosen, key=lambda pair: id(pair[0])):
+        frames = list(own)
         with suppress(InputError):  # the audit names what is damaged
-            for (clip, frame), image in zip(moments, _read(moments), strict=True):
+            for (clip, frame), image in zip(frames, _read(frames), strict=True):
                 boxes, fit = (
                     clip.boxes[clip.boxes["frame"] == frame],
                     Letterbox(clip.footage.size, fit_to),
@@ -94,20 +94,20 @@ def contact_sheet(clips: Sequence[Clip]) -> np.ndarray | None:
     return np.vstack([np.hstack(tiles[first : first + SHEET_COLUMNS]) for first in rows])
 
 
-def _read(moments: list[tuple[Clip, int]]) -> list[np.ndarray]:
+def _read(frames: list[tuple[Clip, int]]) -> list[np.ndarray]:
     """Decode each clip at most once."""
     wanted: dict[int, set[int]] = defaultdict(set)
-    for clip, frame in moments:
+    for clip, frame in frames:
         wanted[id(clip)].add(frame)
 
     def read_clip(clip: Clip) -> dict[int, np.ndarray]:
         frames = sorted(wanted[id(clip)])
         return dict(zip(frames, clip.footage.read(frames), strict=True))
 
-    clips = {id(clip): clip for clip, _ in moments}
+    clips = {id(clip): clip for clip, _ in frames}
     with ThreadPoolExecutor() as pool:
         images = dict(zip(clips, pool.map(read_clip, clips.values()), strict=True))
-    return [images[id(clip)][frame] for clip, frame in moments]
+    return [images[id(clip)][frame] for clip, frame in frames]
 
 
 def _draw(image: np.ndarray, box: np.ndarray, colour: tuple[int, int, int], width: int = 1) -> None:

@@ -94,6 +94,10 @@ class Trial:
             model, recipe, seed=self.seed, peers=self.peers, boxes=boxes, graded=graded
         )
 
+    def plan_of_a_cycle(self, graded: bool) -> PriorPlan:
+        paces = self.setting.make_strategy().paces
+        return self.plan(self.setting.recipe_of_a_cycle(), graded) if paces else PriorPlan()
+
     def columns(self) -> dict[str, Any]:
         """Return what identifies it, then its setting, as `trials.csv` and MLflow name them."""
         own = (self.number, self.setting.strategy, self.label, self.stage, self.seed)

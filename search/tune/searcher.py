@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import signal
 import time
 import warnings
 from dataclasses import dataclass
@@ -46,6 +47,8 @@ class Envelope:
 
 class JobRunner(tune.Trainable):
     def setup(self, config: dict[str, Any], context: SearchContext) -> None:  # type: ignore[override]
+        # Ray's handler raises SystemExit, which would count as the running trial's own failure.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         self._worker = Worker(context)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:

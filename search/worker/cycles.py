@@ -8,7 +8,6 @@ import pyarrow as pa
 from fbod.active.cycles import divided, first_labelled, pick_more
 from fbod.storage.formats import write_table
 from fbod.training.loop import Epoch, Stage
-from fbod.training.pipeline import PriorPlan
 from fbod.training.scoring import score_boxes
 from fbod.training.trainer import Trainer
 from search.store.jobs import Cycle, Metrics, Result, TrialJob
@@ -70,8 +69,7 @@ def _train(
 ) -> Stage:
     trial, folder = job.trial, state.folder
     home, recipe = f"{job.name}/cycle-{cycle}", trial.setting.recipe_of_a_cycle()
-    strategy = trial.setting.make_strategy()
-    plan = trial.plan(recipe, state.data.dataset.graded) if strategy.paces else PriorPlan()
+    strategy, plan = trial.setting.make_strategy(), trial.plan_of_a_cycle(state.data.dataset.graded)
     for prior in TrialJob(trial, plan, home).needs:
         if not folder.result(prior.name):
             result = run_prior(state, trainer, prior, Recorder(folder, prior.name))

@@ -12,11 +12,14 @@ import numpy as np
 import psutil
 import pyarrow as pa
 import pytest
+import torch
 from mlflow import MlflowClient
 
+import fbod
 from benchmarks.faults import survivors
 from search.store.folder import SearchFolder
 from search.tracking.database import database_uri
+from strategies import make_strategy
 from tests import services
 from tests.searching import (
     COMMAND,
@@ -30,6 +33,7 @@ from tests.searching import (
     write_experiment,
 )
 
+pytestmark = pytest.mark.slow
 NASTY = "=1+1 <script>x</script> $a_b$ & 5% [red]|"
 FOCAL = {"name": "cpl-discrepancy", "xi0": 0.2}
 ENTRIES = [
@@ -245,7 +249,7 @@ def test_the_report_is_self_contained_and_names_stay_text(copied):
     tags, links, texts = [], [], []
     (copied / "report.html").unlink()
     command("report", copied)
-    Page().loader((copied / "report.html").read_text())
+    Page().feed((copied / "report.html").read_text())
     assert "script" not in tags
     assert {NASTY, summary(copied)["verdict"], "Pareto front", "Labels to check"} <= set(texts)
     assert len(links) > 20
@@ -296,3 +300,21 @@ def test_fdr_is_compared_at_equal_recall_with_thresholds_from_the_selection_clip
         c for c in summary(output)["comparisons"] if (c["label"], c["metric"]) == ("spl-bc", "fdr")
     )
     assert got["difference"] == pytest.approx(np.mean(differences))
+
+
+@pytest.mark.parametrize(("name", "prior"), [("spl-bc", "easy"), ("cpl-bc", "all")])
+def test_python_trains_the_same_weights_and_threshold(output, tiny_dataset, name, prior):
+    row = rows(output, label=name, stage="confirm")[0]
+    parameters = {key: float(row[key]) for key in ("xi0", "e1", "m")}
+    threads = torch.get_num_threads()
+    torch.set_num_threads(QUICK["resources"]["cpus"])
+    try:
+        strategy, seed = make_strategy(name, **parameters), int(row["seed"])
+        ours = fbod.train(
+            tiny_dataset, strategy=strategy, prior=prior, seed=seed, **QUICK["training"]
+        )
+    finally:
+        torch.set_num_threads(threads)
+    searched = fbod.load_model(output / "trials" / row["trial"])
+    torch.testing.assert_close(ours.peers, searched.peers, rtol=0, atol=0)
+    assert (ours.threshold, ours.detecting_peer) == (searched.threshold, searched.detecting_peer)

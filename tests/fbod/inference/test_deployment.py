@@ -108,7 +108,7 @@ def test_the_threshold_has_the_best_f1_on_the_selection_clips(tiny_model, tiny_d
 
 
 @pytest.mark.parametrize(
-    "sight", [TemporalContext(2, True), TemporalContext(2, False), TemporalContext(0, True)]
+    "context", [TemporalContext(2, True), TemporalContext(2, False), TemporalContext(0, True)]
 )
 @pytest.mark.parametrize("wanted", [None, [0, 1, 7, 11]])
 def test_a_stream_shows_the_windows_that_training_does(larger, context, wanted):

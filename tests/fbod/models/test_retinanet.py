@@ -109,6 +109,7 @@ def test_a_backbone_must_be_one_of_timms_own(name):
         fbod.ModelSpec("retinanet", {"backbone": name}).meta_model()
 
 
+@pytest.mark.slow
 def test_it_learns_under_a_pacing_strategy(tiny_dataset):
     training = {"optimizer": "adamw", "lr": 3e-3, "lr_schedule": "cosine", "batch_size": 8}
     strategy = make_strategy("spl-bc", xi0=0.2)

@@ -25,6 +25,7 @@ from tests.conftest import SMALL_RETINANET, TINY
 from tests.fbod.training.test_training import CPU, NANO, RECIPE, final_weights, start, train_priors
 from tests.imitated_gpu import imitated_gpu
 
+pytestmark = pytest.mark.slow
 REAL = torch.cuda.is_available()
 GPU = torch.device("cuda")
 SHORT = replace(RECIPE, epochs=2, batch_size=2)

@@ -8,6 +8,7 @@ import pytest
 import fbod
 from fbod.batching.frameset import FrameSet
 from fbod.storage.cache import cache_folder
+from fbod.storage.formats import read_json
 from tests.searching import cut_short, rows, stored_search
 
 

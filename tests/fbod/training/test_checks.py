@@ -10,7 +10,7 @@ import fbod
 from fbod.labels.formats.yolo import _names_in_yaml
 from fbod.models import MODELS, HeatMapDetector
 from search.config.experiment import load_experiment
-from search.store.jobs import Trial, TrialJob
+from search.store.jobs import Trial
 from strategies import Strategy, Swap, make_strategy
 from strategies.registry import STRATEGIES, Registered
 from tests.label_writers import put
@@ -138,7 +138,5 @@ def test_under_a_label_budget_an_exchange_alone_counts_as_pacing(load, monkeypat
     monkeypatch.setitem(STRATEGIES, "swaps", only_exchange)
     (setting,) = load("labelling: {}\nstrategies: [swaps]").settings
     plain = replace(setting, strategy="all-samples")
-    jobs = [
-        TrialJob.of_a_cycle(Trial.of(0, "", "search", 0, s), True, "") for s in (setting, plain)
-    ]
-    assert [len(job.priors) for job in jobs] == [2, 0], "without priors, nothing is weighed"
+    plans = [Trial.of(0, "", "search", 0, s).plan_of_a_cycle(True) for s in (setting, plain)]
+    assert [len(plan.priors) for plan in plans] == [2, 0], "without priors, nothing is weighed"

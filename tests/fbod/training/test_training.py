@@ -58,6 +58,7 @@ def priors(trainer):
     return train_priors(trainer)
 
 
+@pytest.mark.slow
 def test_the_python_api_trains_a_detector_that_survives_saving(tmp_path):
     dataset = fbod.read_dataset(Synthetic().folder())
     model = fbod.train(
@@ -74,6 +75,7 @@ def test_fbod_loads_none_of_the_search_stack():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
+@pytest.mark.slow
 def test_the_papers_network_and_recipe_learn(tiny_frames):
     recipe = fbod.Recipe(batch_size=4)
     trainer = Trainer(tiny_frames.part(np.arange(8)), fbod.ModelSpec("fbod-net"), recipe, CPU)

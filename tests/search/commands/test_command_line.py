@@ -9,6 +9,7 @@ import pytest
 from search.store.folder import SearchFolder
 from tests.searching import COMMAND, command, rows, write_experiment
 
+pytestmark = pytest.mark.slow
 SHOWING_IMPORTS = {"PYTHONPROFILEIMPORTTIME": "1", "FBOD_SEARCH_DEBUG": "1"}
 
 
@@ -17,7 +18,7 @@ def refusal(*arguments, **options):
     environment = os.environ | SHOWING_IMPORTS
     lines = command(*arguments, status=2, env=environment, **options).stderr.splitlines()
     assert not any(line.endswith("| ray") or line.endswith("  ray") for line in lines)
-    (message,) = (line for line in lines if not line.startswith("import time:"))
+    (message,) = (line for line in lines if line.startswith("error:"))
     return message
 
 

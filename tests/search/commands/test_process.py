@@ -16,11 +16,13 @@ import fbod
 from benchmarks.faults import survivors
 from fbod.runtime.device import best_device
 from search.config.experiment import load_experiment
+from search.offline import OFFLINE
 from search.worker.resources import Machine, allocate
 from tests import services
 from tests.label_writers import Reel, put
 from tests.searching import COMMAND, command, cut_short, rows, stored_search, write_experiment
 
+pytestmark = pytest.mark.slow
 LATIN = os.fsdecode(b"caf\xe9")
 WAITING = """
 import pathlib, re, torch
@@ -235,3 +237,43 @@ def test_matlab_labels_without_their_reader_say_how_to_get_it(tiny_folder, tmp_p
     monkeypatch.setitem(sys.modules, "matio", None)
     with pytest.raises(fbod.InputError, match=r"C compiler.*\[matlab\]"):
         fbod.read_dataset(tmp_path)
+
+
+HOST = """
+import gc, os, random, signal, sys, warnings
+import cv2, numpy as np, torch, torchvision
+
+def state():
+    return (
+        gc.get_threshold(), dict(os.environ), torch.get_num_threads(), cv2.getNumThreads(),
+        torch.backends.cudnn.benchmark, torch.get_rng_state().tolist(), random.getstate(),
+        np.random.get_state()[1].tolist(), signal.getsignal(signal.SIGTERM),
+    )
+
+before = state()
+import fbod, search, strategies
+list(fbod.load_model(sys.argv[1]).detect(sys.argv[2] + "/videos/test/test_0.mp4"))
+fbod.train(fbod.read_dataset(sys.argv[2]), epochs=1, batch_size=8)
+print([number for number, (a, b) in enumerate(zip(before, state())) if a != b])
+"""
+
+
+def test_the_library_leaves_its_host_process_as_it_was(tiny_model, tiny_folder):
+    bare = {key: value for key, value in os.environ.items() if key not in OFFLINE}
+    arguments = [sys.executable, "-c", HOST, tiny_model, tiny_folder]
+    assert subprocess.check_output(arguments, env=bare, text=True) == "[]\n"
+
+
+def test_a_worker_that_is_told_to_stop_is_not_a_trial_that_failed(tmp_path):
+    slow = {"training": {"prior_epochs": 0, "epochs": 40, "batch_size": 8}}
+    file = write_experiment(tmp_path, strategies=["all-samples"], search={"seeds": 0}, **slow)
+    process = start(file, "--output", "out", cwd=tmp_path)
+    wait_until((tmp_path / "out/trials/0/checkpoint.safetensors").exists, process)
+    for each in process.children(recursive=True):
+        if any(file.path.endswith("0/stall.txt") for file in each.open_files()):
+            each.terminate()
+            break
+    else:
+        pytest.fail("no worker has the trial")
+    assert process.communicate(timeout=120)[1] == ""
+    assert [row["status"] for row in rows(tmp_path / "out")] == ["complete"]

@@ -9,6 +9,7 @@ import pytest
 from tests.conftest import ROOT
 from tests.searching import command, confidences, rows, summary, write_experiment
 
+pytestmark = pytest.mark.slow
 PAGE = (ROOT / "docs" / "plugins.md").read_text()
 SIGMOID, DISCREPANCY, MODEL = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 FAULTY = """

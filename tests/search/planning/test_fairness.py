@@ -22,6 +22,7 @@ from tests.searching import (
     write_experiment,
 )
 
+pytestmark = pytest.mark.slow
 # At the lower rate a trial learns nothing, so that pruning does not hang on how training rounds.
 PACED = {"name": "cpl-bc", "xi0": {"low": 0.1, "high": 0.9}, "training": {"lr": [0.01, 1e-6]}}
 SEARCH = {

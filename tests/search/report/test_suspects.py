@@ -1,6 +1,7 @@
 """False boxes planted in real labels must come first in the list of suspects."""
 
 import numpy as np
+import pytest
 from scipy.stats import mannwhitneyu
 
 from fbod.data.label_noise import PLANTED
@@ -8,6 +9,8 @@ from search.store.data import SearchData
 from search.store.folder import SearchFolder
 from search.store.manifest import Manifest
 from tests.searching import command, rows, write_experiment
+
+pytestmark = pytest.mark.slow
 
 
 def planted_auroc(output):

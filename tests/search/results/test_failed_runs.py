@@ -13,6 +13,7 @@ from search.store.defaults import with_defaults
 from search.store.jobs import Result, Trial
 from tests.searching import QUICK, command, rows, summary, write_experiment
 
+pytestmark = pytest.mark.slow
 PLUG_IN = """
 import os, re, torch
 from pathlib import Path

@@ -16,6 +16,7 @@ from search.store.folder import SearchFolder
 from search.tracking.database import database_uri
 from tests.searching import QUICK, command, cut_short, metrics, rows, summary, write_experiment
 
+pytestmark = pytest.mark.slow
 DOWNGRADE = """
 import sys, alembic.command
 from mlflow.store.db.utils import _get_alembic_config

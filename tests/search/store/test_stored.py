@@ -30,10 +30,15 @@ def test_its_model_report_and_runs_open(stored, cli):
     assert all(client.list_artifacts(row["run_id"]) for row in before)
 
 
+@pytest.mark.slow
 def test_it_resumes_from_its_checkpoint_and_extends_and_keeps_all_it_had(stored):
     before, files = (
         rows(stored),
-        [p for p in stored.glob("[pt]*/*/*") if not p.name.startswith(("checkpoint", "cycle-"))],
+        [
+            p
+            for p in stored.glob("[pt]*/*/*")
+            if not p.name.startswith(("checkpoint", "cycle-", "stall"))
+        ],
     )
     last = SearchFolder(stored).curve(f"trials/{before[-1]['trial']}")
     version = json.loads((stored / "search.json").read_text())["format_version"]

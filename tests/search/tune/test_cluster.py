@@ -16,6 +16,7 @@ from mlflow import MlflowClient
 from tests import services
 from tests.searching import COMMAND, command, rows, write_experiment
 
+pytestmark = pytest.mark.slow
 PASSWORD = "hunter2-s3cret"
 # It notes each epoch's node, and holds the doomed node's trial in its second epoch.
 PLUGIN = """
@@ -40,11 +41,13 @@ def watched(log: str, floor: float = 0.1) -> Strategy:
 CHECK = """
 import sys
 from pathlib import Path
-from search.tune.session import SearchFolder, Allotment, joined_cluster
+from search.store.folder import SearchFolder
+from search.tune.session import joined_cluster
+from search.worker.resources import TrialResources
 
 with joined_cluster(sys.argv[1]):
     from search.tune.cluster import check_nodes
-    check_nodes(Allotment(1, 0, 1), SearchFolder(Path(sys.argv[2])), [Path(sys.argv[3])])
+    check_nodes(TrialResources(1, 0, 1), SearchFolder(Path(sys.argv[2])), [Path(sys.argv[3])])
 """
 
 

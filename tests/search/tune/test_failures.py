@@ -10,6 +10,7 @@ from fbod.errors import without_credentials
 from tests import services
 from tests.searching import QUICK, command, rows, write_experiment
 
+pytestmark = pytest.mark.slow
 BROKEN = """
 from strategies import Strategy, register
 

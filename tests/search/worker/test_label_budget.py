@@ -15,6 +15,7 @@ from strategies import Pool
 from tests.searching import command, rows, summary, write_experiment
 from tests.strategies.test_picks import PPAL
 
+pytestmark = pytest.mark.slow
 ENTRIES = [
     {"name": "all-samples", "label": "random"},
     {"name": "mi-aod", "discrepancy": ["l1", "focal"], "alpha": 0.5},
