@@ -14,7 +14,7 @@ from fbod.active.cycles import divided, pick_more
 from fbod.batching import frameset
 from fbod.batching.frameset import FrameSet
 from fbod.evaluation.evaluate import evaluate
-from fbod.runtime import device
+from fbod.runtime.executors import make_executor
 from fbod.synthetic.dataset import Synthetic
 from fbod.training.checkpoint import resume_checkpoint, save_checkpoint
 from fbod.training.scoring import score_boxes
@@ -79,7 +79,7 @@ def test_every_exchange_on_one_set_of_graphs_matches_eager_runs(frames, name):
     assert len(sums) == 2 * len(EXCHANGES)
     assert {key[0] for key in captured.peers(1)[0].executor._graphs} >= {
         "_step",
-        "_look",
+        "_begin_step",
         "_update",
     }
 
@@ -107,7 +107,7 @@ def test_labelled_sets_of_one_data_set_share_their_graphs(frames):
 
 
 def test_graphs_are_bounded_and_those_dropped_are_captured_again():
-    executor = device.make_executor(GPU, capture=True)
+    executor = make_executor(GPU, capture=True)
     for length in [*range(1, 40)] * 2:
         for value in range(4):
             doubled = executor.call(torch.mul, torch.full((length,), value, device=GPU), 2)
@@ -120,7 +120,7 @@ def test_nothing_is_collected_during_a_capture():
     class Cycle:
         pass
 
-    executor, collected, threshold = device.make_executor(GPU, capture=True), [], gc.get_threshold()
+    executor, collected, threshold = make_executor(GPU, capture=True), [], gc.get_threshold()
 
     def making_garbage(values):
         garbage = Cycle()
@@ -237,7 +237,7 @@ def test_the_device_refuses_what_a_real_one_does():
         there + here
     with pytest.raises(TypeError, match="numpy"):
         there[1:].numpy()
-    executor, calls = device.make_executor(GPU, capture=True), []
+    executor, calls = make_executor(GPU, capture=True), []
 
     def counting(values):
         calls.append(1)

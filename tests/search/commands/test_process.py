@@ -275,5 +275,5 @@ def test_a_worker_that_is_told_to_stop_is_not_a_trial_that_failed(tmp_path):
             break
     else:
         pytest.fail("no worker has the trial")
-    assert process.communicate(timeout=120)[1] == ""
+    assert "Trying again" in process.communicate(timeout=120)[1]
     assert [row["status"] for row in rows(tmp_path / "out")] == ["complete"]
