@@ -14,7 +14,6 @@ import torch
 
 import fbod
 from fbod.batching.frameset import FrameSet
-from fbod.data.sizing import default_size
 from fbod.evaluation.evaluate import truth_of
 from fbod.evaluation.metrics import Matches
 from fbod.inference.nms import DETECTION
@@ -49,7 +48,6 @@ def measure(data: Path, name: str, seed: int, training: dict) -> dict:
     if slow:
         selection = [clip.every(SELECTION_STEP) for clip in dataset.selection]
         dataset = replace(dataset.every(TRAIN_STEP), selection=selection)
-    FrameSet(dataset.train, default_size(dataset.train))  # decoding is not timed
     started = time.perf_counter()
     model = fbod.train(dataset, name, seed=seed, **training)
     figures = {"seconds": time.perf_counter() - started}

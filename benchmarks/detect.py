@@ -8,7 +8,7 @@ import torch
 
 import fbod
 from benchmarks.measuring import run_command, seconds
-from fbod.media.footage import Video
+from fbod.media.video import Video
 from fbod.synthetic.dataset import Synthetic
 
 RATE, SIZE = 25, (672, 384)
@@ -18,7 +18,7 @@ def run(options: Namespace) -> dict:
     footage = Synthetic(train_clips=2, val_clips=1, test_clips=1, frames=25, size=(1280, 720))
     dataset = fbod.read_dataset(footage.folder())
     fbod.train(dataset, size=SIZE, epochs=60).save(model := options.work / "model")
-    images = [image for _, image in dataset.test[0].footage.play()]
+    images = [image for *_, image in dataset.test[0].footage.play()]
     figures = {}
     for minutes in (1, 10):
         path, frames = options.work / f"{minutes}.mp4", minutes * 60 * RATE

@@ -1,8 +1,6 @@
 """A CPL-BC epoch of `fbod-net` on a GPU: both peers' scoring and training, and the Arrow table."""
 
-import mmap
 import multiprocessing
-import os
 import threading
 import time
 from argparse import Namespace
@@ -14,7 +12,8 @@ from statistics import median
 import torch
 
 import fbod
-from fbod.batching import frameset
+from benchmarks.measuring import forget
+from fbod.batching import pixels
 from fbod.batching.frameset import FrameSet
 from fbod.storage.formats import write_table
 from fbod.training.trainer import Prior, Trainer
@@ -60,9 +59,9 @@ def measure(data: Path, work: Path, compile: bool) -> dict:
 
     first, *steady = epochs(trainer, 1 + TIMED_EPOCHS)
     resident = median(steady)
-    memory = torch.cuda.memory_reserved() - frames.path.stat().st_size
+    memory = torch.cuda.memory_reserved() - frames.stores.whole.pixels.bytes
 
-    frameset.GPU_WORKING_BYTES = 2**50  # as if the card were full, so that the product streams
+    pixels.GPU_WORKING_BYTES = 2**50  # as if the card were full, so that the product streams
     streamed = trainer.on(FrameSet(chosen, SIZE))
     from_ram = median(epochs(streamed, TIMED_EPOCHS))
     return {
@@ -80,14 +79,11 @@ def from_disk(trainer: Trainer, epochs) -> float:
     """Time an epoch in which the page cache keeps forgetting the frames."""
     frames, stop = trainer.frames, threading.Event()
 
-    def forget() -> None:
-        with frames.path.open("rb") as file:
-            os.fsync(file.fileno())
-            while not stop.wait(0.25):
-                frames.memory.madvise(mmap.MADV_DONTNEED)
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    def keep_forgetting() -> None:
+        while not stop.wait(0.25):
+            forget(frames.stores.whole.pixels)
 
-    thread = threading.Thread(target=forget)
+    thread = threading.Thread(target=keep_forgetting)
     thread.start()
     try:
         return epochs(trainer, 1, before=lambda: time.sleep(0.5))[0]

@@ -1,6 +1,9 @@
 """Timing functions and commands."""
 
+import ctypes
 import json
+import mmap
+import os
 import subprocess
 import sys
 import time
@@ -10,6 +13,8 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+
+from fbod.batching.pixels import Pixels
 
 COMMAND = [sys.executable, "-P", "-m", "search"]
 
@@ -52,3 +57,12 @@ def run_command(*arguments: object, status: int = 0) -> Run:
 def write_experiment(path: Path, **sections: object) -> Path:
     path.write_text(json.dumps(sections, default=str))
     return path
+
+
+def forget(pixels: Pixels) -> None:
+    """Drop cached frames from memory, so that they come from the disk again."""
+    for block, path in zip(pixels.blocks, pixels.paths, strict=True):
+        address, length = ctypes.c_void_p(block.ctypes.data), ctypes.c_size_t(block.nbytes)
+        ctypes.CDLL(None).madvise(address, length, mmap.MADV_DONTNEED)
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

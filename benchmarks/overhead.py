@@ -9,7 +9,6 @@ from pathlib import Path
 
 from benchmarks.measuring import run_command, write_experiment
 from fbod.batching.frameset import FrameSet
-from fbod.data.dataset import ROLES
 from fbod.evaluation.evaluate import evaluate
 from fbod.runtime.device import best_device
 from fbod.runtime.process import prepare_process
@@ -35,8 +34,7 @@ def run(options: Namespace) -> dict:
     experiment, folder = load_experiment(file), SearchFolder(options.work / "overhead")
     data = SearchData.read(experiment.data)
     resources = allocate(experiment, [Machine.here()], data.size)
-    for role in ROLES:
-        data.frames(role)
+    data.prepare(experiment.crops)
 
     search = run_command(file, "--output", folder.path)
     trials = folder.trials()

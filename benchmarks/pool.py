@@ -13,6 +13,7 @@ from benchmarks.measuring import run_command, seconds
 from fbod.active.cycles import assess
 from fbod.active.uncertainty import Uncertainty
 from fbod.batching.frameset import FrameSet
+from fbod.batching.views import whole_frames
 from fbod.diagnostics import Diagnostics
 from fbod.inference.windows import all_windows
 from fbod.runtime.threads import prefetched
@@ -34,7 +35,7 @@ ROUNDS = 3
 def run(options: Namespace) -> dict:
     footage = Synthetic(train_clips=2, val_clips=1, test_clips=1, frames=64, size=(640, 480))
     clips = fbod.read_dataset(footage.folder()).train
-    images = [image for _, image in clips[0].footage.play()]
+    images = [image for *_, image in clips[0].footage.play()]
     models = {name: twin_headed(*case[:3]) for name, case in CASES.items()}
     figures = {
         name: compare(models[name], clips, pool_of(options, images, case[3]), case[3])
@@ -67,9 +68,8 @@ def pool_of(options: Namespace, images: list[np.ndarray], count: int) -> os.Path
 def compare(model: fbod.TrainedModel, clips: list, pool: os.PathLike, count: int) -> dict:
     runner, frames = model.runner(), FrameSet(clips, model.size).part(np.arange(count))
     size, pick = min(count, runner.batch_size(model.size)), make_strategy("mi-aod").pick
-    windows = frames.pixels(runner.device)[frames.rows(np.arange(size), model.context)].to(
-        runner.device
-    )
+    views = whole_frames(frames, np.arange(size), model.context)
+    windows = views.pixels.cut(views.rows, views.origins, views.size, runner.device)
     uncertainty = Uncertainty(model)
 
     def bare() -> None:

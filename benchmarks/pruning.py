@@ -4,7 +4,6 @@ from argparse import Namespace
 from statistics import fmean, stdev
 
 from benchmarks.measuring import run_command, write_experiment
-from fbod.data.dataset import ROLES
 from search.config.experiment import load_experiment
 from search.results.search_results import SearchResults
 from search.store.data import SearchData
@@ -39,9 +38,8 @@ def search(options: Namespace, name: str, lr: object, prune: bool) -> dict:
         strategies=[entry],
         search={"trials": 20, "seeds": 0, "prune": prune, "metric": "ap"},
     )
-    data = SearchData.read(load_experiment(file).data)
-    for role in ROLES:
-        data.frames(role)
+    experiment = load_experiment(file)
+    SearchData.read(experiment.data).prepare(experiment.crops)
     folder = SearchFolder(options.work / f"pruning-{name}")
     timed = run_command(file, "--output", folder.path)
     searched = SearchResults(folder, Manifest.read(folder)).finished

@@ -59,9 +59,10 @@ def time_features(folder: Path, size: tuple[int, int]) -> dict:
         return made[name]
 
     dataset = timed("labels", lambda: fbod.read_dataset(folder))
-    frames = timed("decode", lambda: FrameSet(dataset.train, size))
+    frames = FrameSet(dataset.train, size)
     model = fbod.ModelSpec("fbod-nano")
     recipe = replace(model.meta_model().recipe, batch_size=16 if len(frames) < 1000 else 256)
+    store = timed("decode", lambda: frames.store(recipe.crop))
     trainer = Trainer(frames, model, recipe, torch.device("cpu"))
     stage = trainer.prior_stage(1, seed=0, peer=0)
     timed("epoch", lambda: list(trainer.run(stage, recipe)))
@@ -71,6 +72,6 @@ def time_features(folder: Path, size: tuple[int, int]) -> dict:
         1, 0, make_strategy("cpl-bc"), [prior] * 2, frames.grades
     ).box_weights
     timed("Arrow", lambda: write_table(folder / "table.arrow", box_weights.table(frames, 0)))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - frames.path.stat().st_size
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - store.pixels.bytes
     counts = {"frames": len(frames), "most boxes": frames.most_boxes}
     return counts | figures | {"peak MB, frame cache aside": peak / 1e6}

@@ -3,10 +3,14 @@ import os
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
 from fbod import ModelSpec, read_dataset, train
 from fbod.batching.frameset import FrameSet
+from fbod.batching.views import whole_frames
+from fbod.media.context import TemporalContext
 from fbod.runtime.process import prepare_process
 from fbod.synthetic.dataset import Synthetic
 from search.commands.cli import execute
@@ -90,3 +94,11 @@ def cli(capsys, monkeypatch, tmp_path):
         return printed
 
     return call
+
+
+def shown(frames, windows=None, context=TemporalContext(2, True)):  # noqa: B008
+    """Return the whole (windows, frames, 3, height, width) that training sees."""
+    views = whole_frames(
+        frames, np.arange(len(frames)) if windows is None else np.array(windows), context
+    )
+    return views.pixels.cut(views.rows, views.origins, views.size, torch.device("cpu"))

@@ -109,5 +109,4 @@ def assess(
 
 
 def _times(frames: FrameSet) -> Tensor:
-    seconds = frames.window_frames / frames.clip_rates[frames.window_clips]
-    return torch.as_tensor(np.column_stack([frames.window_clips, seconds]))
+    return torch.as_tensor(np.column_stack([frames.window_clips, frames.window_seconds]))

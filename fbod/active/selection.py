@@ -14,6 +14,7 @@ from fbod.diagnostics import Diagnostics
 from fbod.inference.windows import FrameWindow, windows_of
 from fbod.labels.labelled_frames import LabelledFrames
 from fbod.media.footage import Footage
+from fbod.media.video import Video
 from fbod.runtime.threads import prefetched
 from fbod.storage.hashes import file_key
 from fbod.trained.model import TrainedModel
@@ -62,10 +63,12 @@ def select(
             known = labelled.frames_of(footage)
             diagnostics.left_out["frames that have labels"] += len(known)
             for frame in known:
-                fences.extend((number, frame / footage.rate))
+                fences.extend((number, footage.seconds(frame)))
             wanted = [frame for frame in footage.numbers[::step] if frame not in known]
             with diagnostics.catching_faults():
                 yield from windows_of(footage, model.size, model.context, wanted)
+                if isinstance(footage, Video):
+                    footage.require_whole([len(footage)])
 
     for window, value in uncertainty.of(prefetched(candidates())):
         if blur and blur.rejects(value, sharpness(window.image)):

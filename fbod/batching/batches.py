@@ -52,7 +52,7 @@ def batches(
     classes = np.zeros_like(box_ids)
     classes[box_ids >= 0] = frames.labels["class"][box_ids[box_ids >= 0]]
     tensors = (
-        _gather_windows(frames.pixels(device), views, device),
+        _gather_windows(views, device),
         torch.as_tensor(views.effects, dtype=torch.float32).to(device),
         torch.as_tensor(boxes, dtype=torch.float32).to(device),
         torch.as_tensor(box_ids >= 0).to(device),
@@ -69,12 +69,8 @@ def batches(
         yield batch, Slots(*slots)
 
 
-def _gather_windows(pixels: Tensor, views: Views, device: torch.device) -> Tensor:
-    """Copy the views out of the cache, which may be on the host while `device` is a GPU."""
-    width, height = views.size
-    every_crop = pixels.unfold(2, height, 1).unfold(3, width, 1)
-    x, y = np.moveaxis(views.origins.clip(0, np.subtract(every_crop.shape[3:1:-1], 1)), -1, 0)
-    windows = torch.as_tensor(_indexable(every_crop)[views.rows, :, y, x]).to(device).contiguous()
+def _gather_windows(views: Views, device: torch.device) -> Tensor:
+    windows = views.pixels.cut(views.rows, views.origins, views.size, device)
     for turn, marks in zip(TURNS, [*views.flips.T, views.swaps], strict=True):
         if marks is not None and len(turned := np.flatnonzero(marks)):
             chosen = torch.as_tensor(_indexable(windows)[turned])

@@ -1,95 +1,154 @@
-"""Decoding clips once into a file of letterboxed uint8 frames, named by their content."""
+"""Decoding what a plan asks for into the cache: a file for each clip, named by its content."""
 
+import hashlib
 import os
-import shutil
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import chain
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, groupby
 from pathlib import Path
+from typing import IO
+from weakref import WeakSet
 
 import numpy as np
-from filelock import FileLock, Timeout
+import pyarrow as pa
+from filelock import FileLock
 
+from fbod.batching.patches import BLACK, Plan, clutter_of, in_clutter
+from fbod.batching.pixels import Pixels
 from fbod.labels.clip import Clip
-from fbod.media.context import WINDOW
 from fbod.media.footage import is_still
 from fbod.media.letterbox import Letterbox
-from fbod.storage.atomic import atomic_write, drafts, remove_drafts
-from fbod.storage.cache import cache_folder, content_key
+from fbod.runtime.executors import busy
+from fbod.runtime.limits import usable_cores
+from fbod.storage.atomic import atomic_write, remove_drafts
+from fbod.storage.cache import cache_folder, content_key, make_room
 from fbod.storage.hashes import digest
 from strategies.errors import InputError
 
-LAYOUT_VERSION = 2  # part of a file's name: raise it when the rows change
+LAYOUT_VERSION = 3  # part of a file's name: raise it when the rows change
+ORIGIN = np.dtype((np.int32, 2))
+
+_open: WeakSet[Pixels] = WeakSet()
 
 
-def frames_needed(clip: Clip) -> np.ndarray:
-    """Return the rising numbers of the frames that the clip's windows show."""
-    numbers = np.unique(clip.frames[:, None] + WINDOW).tolist()
-    return np.array([number for number in numbers if clip.footage.has(number)], dtype=np.int64)
+@dataclass(frozen=True)
+class Shard:
+    """One file: (rows, 3, height, width) RGB patches, and then each one's origin in its frame."""
 
+    clips: list[tuple[Clip, Plan, str]]  # with the key of its content
+    size: tuple[int, int]
+    patch: tuple[int, int]
 
-def black_rows(clip: Clip) -> int:
-    return int(not is_still(clip.footage))
-
-
-def cached_frames(clips: Sequence[Clip], size: tuple[int, int]) -> tuple[Path, np.ndarray]:
-    """Return a file of (rows, 3, height, width) RGB, and each clip's first row and the total.
-
-    A clip's first row is a black frame, and its `frames_needed` follow. A still has only itself.
-    """
-    needed = [frames_needed(clip) for clip in clips]
-    starts = np.cumsum([0, *(black_rows(c) + len(f) for c, f in zip(clips, needed, strict=True))])
-    contents = [(content_key(clip.footage.files), clip.footage.size) for clip in clips]
-    name = digest(LAYOUT_VERSION, size, contents, [frames.tolist() for frames in needed])
-    path = cache_folder() / "frames" / f"{name}.rgb"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
-        if not path.exists() or path.stat().st_size != starts[-1] * 3 * size[0] * size[1]:
-            path.unlink(missing_ok=True)
-            remove_drafts(path.parent, path.name)
-            _decode(clips, needed, starts, size, path)
-    return path, starts
-
-
-def cache_files() -> list[Path]:
-    folder = cache_folder() / "frames"
-    name = "[0-9a-f]" * len(digest()) + ".rgb"
-    return [*folder.glob(name), *drafts(folder, name)]
-
-
-def clear_frame_cache() -> None:
-    """A search that is running keeps the frames that it has open, and decodes others again."""
-    for path in cache_files():
-        name = path.name.lstrip(".").partition(".")[0]
-        with suppress(Timeout), FileLock(path.with_name(f"{name}.lock"), blocking=False):
-            path.unlink(missing_ok=True)
-
-
-def _decode(
-    clips: Sequence[Clip],
-    needed: list[np.ndarray],
-    starts: np.ndarray,
-    size: tuple[int, int],
-    path: Path,
-) -> None:
-    row_bytes = 3 * size[0] * size[1]
-    total, free = int(starts[-1]) * row_bytes, shutil.disk_usage(path.parent).free
-    if total > free:
-        raise InputError(
-            f"{path.parent}: the decoded frames need {total / 1e9:.1f} GB, and {free / 1e9:.1f} GB "
-            "are free. Lower data.size, raise data.frame_step, set FBOD_SEARCH_CACHE, or run "
-            "`fbod-search cache --clear`."
+    @cached_property
+    def path(self) -> Path:
+        contents = [
+            (
+                key,
+                clip.footage.size,
+                clip.footage.numbers[0],
+                hashlib.sha256(plan.patches.tobytes()).hexdigest(),
+            )
+            for clip, plan, key in self.clips
+        ]
+        return (
+            cache_folder()
+            / "frames"
+            / f"{digest(LAYOUT_VERSION, self.size, self.patch, contents)}.rgb"
         )
 
-    def decode_clip(clip: Clip, frames: np.ndarray, start: int) -> None:
-        letterbox = Letterbox(clip.footage.size, size)
-        black = np.zeros((black_rows(clip), *clip.footage.size[::-1], 3), np.uint8)
-        with draft.open("r+b") as file:
-            file.seek(start * row_bytes)
-            for image in chain(black, clip.footage.read(frames.tolist())):
-                file.write(letterbox.planes(image).data)
+    @property
+    def rows(self) -> int:
+        return sum(len(plan.patches) for _, plan, _ in self.clips)
 
-    with atomic_write(path) as draft, ThreadPoolExecutor(os.cpu_count()) as pool:
-        draft.touch()
-        list(pool.map(decode_clip, clips, needed, starts.tolist()))
+    @property
+    def bytes(self) -> int:
+        return self.rows * (3 * self.patch[0] * self.patch[1] + ORIGIN.itemsize)
+
+    @property
+    def is_cached(self) -> bool:
+        with suppress(FileNotFoundError):
+            return self.path.stat().st_size == self.bytes
+        return False
+
+    def mapped(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return its patches and their origins, decoding them first if need be."""
+        while True:  # another process may evict it at any time
+            with suppress(FileNotFoundError):
+                if self.is_cached:
+                    os.utime(self.path)
+                    # Arrow's map, unlike Python's, does not use up a file descriptor.
+                    with pa.memory_map(str(self.path)) as file:
+                        content = np.frombuffer(file.read_buffer(), np.uint8)
+                    pixels, origins = np.split(content, [-self.rows * ORIGIN.itemsize])
+                    return pixels.reshape(-1, 3, *self.patch[::-1]), np.frombuffer(origins, ORIGIN)
+            self._write()
+
+    def _write(self) -> None:
+        with FileLock(self.path.with_name(f"{self.path.name[:2]}.lock")):
+            if self.is_cached:
+                return
+            remove_drafts(self.path.parent, f"{self.path.name[:2]}*.rgb")
+            with atomic_write(self.path) as draft, draft.open("wb") as file:
+                origins = [origin for each in self.clips for origin in self._decode(*each, file)]
+                file.write(np.array(origins, np.int32).data)
+
+    def _decode(self, clip: Clip, plan: Plan, key: str, file: IO) -> Iterator[tuple[int, int]]:
+        fit, (width, height) = Letterbox(clip.footage.size, self.size), self.patch
+        frames = np.unique(plan.patches[:, 0])
+        black = np.zeros((int(frames[-1] == BLACK), *clip.footage.size[::-1], 3), np.uint8)
+        images = chain(clip.footage.read(frames[frames != BLACK].tolist()), black)
+        rng, sites = np.random.default_rng(int(key, 16)), dict[int, tuple[int, int]]()
+
+        def choose_site(planes: np.ndarray) -> tuple[int, int]:
+            x1, y1, x2, y2 = fit.picture
+            clutter = clutter_of(planes[1:2, y1:y2, x1:x2])
+            origin = in_clutter(clutter[None], fit.picture[None], rng)[0] - np.divide(self.patch, 2)
+            return tuple(origin.clip(0, np.subtract(self.size, self.patch)).astype(int))
+
+        by_frame = groupby(plan.patches.tolist(), key=lambda patch: patch[0])
+        for image, (_, patches) in zip(images, by_frame, strict=True):
+            planes = fit.planes(image)
+            for _, x, y in patches:
+                if x < 0:
+                    x, y = sites[x] = sites.get(x) or choose_site(planes)
+                file.write(np.ascontiguousarray(planes[:, y : y + height, x : x + width]).data)
+                yield x, y
+
+
+def cached_pixels(
+    clips: Sequence[Clip], plans: Sequence[Plan], size: tuple[int, int], patch: tuple[int, int]
+) -> tuple[Pixels, np.ndarray]:
+    """Return the planned patches, and the row at which each clip's start."""
+    keys, together = [content_key(clip.footage.files) for clip in clips], defaultdict(list)
+    for number, (clip, key) in enumerate(zip(clips, keys, strict=True)):
+        if len(plans[number].patches):
+            # Stills share 256 files, since a process can map only so many.
+            together[key[:2] if is_still(clip.footage) else number].append(number)
+    shards = [
+        Shard([(clips[n], plans[n], keys[n]) for n in own], size, patch)
+        for own in together.values()
+    ]
+    with busy():
+        _make_room_for(shards)
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            blocks, origins = zip(*pool.map(Shard.mapped, shards), strict=True)
+    _open.add(pixels := Pixels(blocks, np.concatenate(origins), [each.path for each in shards]))
+    order, starts = list(chain(*together.values())), np.zeros(len(clips), int)
+    counts = np.array([len(plans[number].patches) for number in order])
+    starts[order] = counts.cumsum() - counts
+    return pixels, starts
+
+
+def _make_room_for(shards: list[Shard]) -> None:
+    if needed := sum(shard.bytes for shard in shards if not shard.is_cached):
+        (folder := shards[0].path.parent).mkdir(parents=True, exist_ok=True)
+        in_use = {shard.path for shard in shards}.union(*(pixels.paths for pixels in _open))
+        if needed > (free := make_room(needed, in_use)):
+            raise InputError(
+                f"{folder}: the decoded frames need {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB "
+                "are free. Lower data.size, raise data.frame_step, or set FBOD_SEARCH_CACHE."
+            )

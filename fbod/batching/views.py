@@ -8,6 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fbod.batching.frameset import PADDING, FrameSet
+from fbod.batching.patches import in_clutter, scoring_origins
+from fbod.batching.pixels import Pixels
+from fbod.batching.stores import Store
 from fbod.media.boxes import centres
 from fbod.media.context import TemporalContext
 
@@ -17,7 +20,8 @@ BACKGROUND_SHARE = 0.4  # of training crops; the others each show a box
 @dataclass(frozen=True)
 class Views:
     size: tuple[int, int]  # width and height of every view
-    rows: np.ndarray  # (n, frames) in the frame cache
+    pixels: Pixels
+    rows: np.ndarray  # (n, frames) of `pixels`
     origins: np.ndarray  # (n, 1 or frames, 2) x and y of the top left corner
     flips: np.ndarray  # (n, 2) whether x and y are mirrored
     pictures: np.ndarray  # (n, 4) corners of the footage between the grey bars, in the view
@@ -32,7 +36,7 @@ class Views:
     def cropped(self, crop: int, origins: np.ndarray) -> "Views":
         """Cut a square from each whole frame, as near `origins` as fits; keep the boxes in it."""
         width, height = (min(crop, side) for side in self.size)
-        origins = np.floor(origins).clip(0, np.subtract(self.size, (width, height))).astype(int)
+        origins = np.floor(origins).clip(*self.pixels.room(self.rows, (width, height))).astype(int)
         shift = np.tile(origins, 2)
         boxes = self.boxes - shift[:, None]
         seen = ((boxes[..., 2:] > 0) & (boxes[..., :2] < (width, height))).all(-1)
@@ -68,25 +72,17 @@ class Views:
 
 
 def whole_frames(frames: FrameSet, windows: np.ndarray, context: TemporalContext) -> Views:
-    box_ids, boxes = frames.slots(windows)
-    return Views(
-        frames.size,
-        frames.rows(windows, context),
-        origins=np.zeros((len(windows), 1, 2), int),
-        flips=np.zeros((len(windows), 2), bool),
-        pictures=frames.pictures[frames.window_clips[windows]],
-        box_ids=box_ids,
-        boxes=boxes,
-        effects=np.zeros((len(windows), 1), np.float32),
-    )
+    return _uncut(frames, windows, frames.stores.whole, frames.window_numbers[windows], context)
 
 
 def crops_around(
     frames: FrameSet, box_ids: np.ndarray, crop: int, context: TemporalContext
 ) -> Views:
-    """Return a crop centred on each box, on the grid of cells that the whole frame has."""
-    views = whole_frames(frames, frames.box_windows[box_ids], context)
-    return views.cropped(crop, np.round((centres(frames.boxes[box_ids]) - crop / 2) / 16) * 16)
+    """Return a crop centred on each box."""
+    store, windows = frames.store(crop), frames.box_windows[box_ids]
+    spots = frames.window_numbers[windows] if store.sites is None else box_ids
+    origins = scoring_origins(centres(frames.boxes[box_ids]), crop, frames.size)
+    return _uncut(frames, windows, store, spots, context).cropped(crop, origins)
 
 
 def random_crops(
@@ -96,20 +92,41 @@ def random_crops(
     context: TemporalContext,
     rng: np.random.Generator,
 ) -> Views:
-    """Return a crop of each window: most show one of its boxes, the others its background."""
-    views, count = whole_frames(frames, windows, context), len(windows)
-    boxes = frames.box_counts[windows]
-    at_box = centres(views.boxes[np.arange(count), (rng.random(count) * boxes).astype(int)])
-    background = (rng.random(count) < BACKGROUND_SHARE) | (boxes == 0)
-    clutter = frames.clutter[frames.window_clips[windows]]
-    shown = np.where(background[:, None], _in_clutter(clutter, views.pictures, rng), at_box)
+    """Return a crop for each window: most show one of its boxes, the rest its clip's scenery."""
+    store, count, boxes = frames.store(crop), len(windows), frames.box_counts[windows]
+    box_ids = frames.first_boxes[windows] + (rng.random(count) * boxes).astype(int)
+    background, clips = (
+        (rng.random(count) < BACKGROUND_SHARE) | (boxes == 0),
+        frames.window_clips[windows],
+    )
+    if store.sites is None:
+        spots = frames.window_numbers[windows]
+        shown = in_clutter(frames.stores.clutter[clips], frames.pictures[clips], rng)
+    else:
+        site_clips = frames.window_clips[store.sites[store.sites < len(frames)]]
+        sites = rng.integers(
+            site_clips.searchsorted(clips), site_clips.searchsorted(clips, "right")
+        )
+        windows = np.where(background, store.sites[sites], windows)
+        spots = np.where(background, len(store.spots) - len(store.sites) + sites, box_ids)
+        shown = store.pixels.origins[store.spots[spots, 0]] + np.divide(store.pixels.size, 2)
+    shown[~background] = centres(frames.boxes[box_ids[~background]])
+    views = _uncut(frames, windows, store, spots, context)
     return views.cropped(crop, shown - crop * rng.uniform(0.15, 0.85, (count, 2)))
 
 
-def _in_clutter(clutter: np.ndarray, pictures: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Draw points in proportion to detail: false detections come from trees, not from empty sky."""
-    count, rows, columns = clutter.shape
-    totals = (clutter.reshape(count, -1) + 1e-3).cumsum(1)
-    cells = (totals < rng.random((count, 1)) * totals[:, -1:]).sum(1)
-    shares = (np.column_stack([cells % columns, cells // columns]) + 0.5) / (columns, rows)
-    return pictures[:, :2] + shares * (pictures[:, 2:] - pictures[:, :2])
+def _uncut(
+    frames: FrameSet, windows: np.ndarray, store: Store, spots: np.ndarray, context: TemporalContext
+) -> Views:
+    box_ids, boxes = frames.slots(windows)
+    return Views(
+        frames.size,
+        store.pixels,
+        store.rows(spots, context),
+        origins=np.zeros((len(windows), 1, 2), int),
+        flips=np.zeros((len(windows), 2), bool),
+        pictures=frames.pictures[frames.window_clips[windows]],
+        box_ids=box_ids,
+        boxes=boxes,
+        effects=np.zeros((len(windows), 1), np.float32),
+    )

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,13 @@ import numpy as np
 
 from fbod.data.dataset import ROLES, Dataset, chosen_classes, dataset_of
 from fbod.data.sizing import box_sides, default_size, refuse_vanishing_boxes
+from fbod.data.splitting import SPLITS, divide_by_scene
 from fbod.diagnostics import Diagnostics
 from fbod.labels.assembly import Assembly, Layout
-from fbod.labels.clip import BOX, Clip
+from fbod.labels.clip import BOX, Clip, require_whole
 from fbod.labels.reading import class_names, cleaned, read_labels
-from fbod.media.footage import Video, is_still
+from fbod.media.footage import is_still
 
-SPLITS = ("train", "val", "test")
 PERCENTILES = {"min": 0, "p10": 10, "median": 50, "p90": 90, "max": 100}
 
 
@@ -53,15 +52,15 @@ class Audit:
         clips, dataset = [clip for split in splits.values() for clip in split], None
         if clips:
             with diagnostics.catching_faults():
-                dataset = dataset_of(splits, names, root, classes, diagnostics)
+                roles = divide_by_scene(splits, root, layout, diagnostics)
+                dataset = dataset_of(roles, names, root, classes, diagnostics)
             size = size or default_size(dataset.train if dataset else clips)
             with diagnostics.catching_faults():
                 refuse_vanishing_boxes(
                     dataset.train if dataset else clips, size, diagnostics.remarks
                 )
         if decode:
-            with ThreadPoolExecutor() as pool:
-                list(pool.map(lambda clip: _decode(clip, diagnostics), clips))
+            require_whole(clips, diagnostics)
         return cls(", ".join(formats), stated, splits, dataset, size, diagnostics)
 
     @property
@@ -91,14 +90,6 @@ class Audit:
             "notes": self.diagnostics.notes,
             "problems": self.diagnostics.faults,
         }
-
-
-def _decode(clip: Clip, diagnostics: Diagnostics) -> None:
-    """A video is only known to be whole once it has been played to its last labelled frame."""
-    frames = clip.frames[-1:] if isinstance(clip.footage, Video) else clip.frames
-    with diagnostics.catching_faults():
-        for _ in clip.footage.read(frames.tolist()):
-            pass
 
 
 def _counts(clips: Sequence[Clip]) -> dict[str, int]:

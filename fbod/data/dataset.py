@@ -1,21 +1,20 @@
 """A data set: clips to train on, clips to choose by, and clips that only ever test."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 from annotated_types import Ge
 
-from fbod.data.leaks import refuse_leaks
-from fbod.data.splitting import hold_out
+from fbod.data.splitting import divide_by_scene
 from fbod.diagnostics import Diagnostics
 from fbod.labels.assembly import Layout
 from fbod.labels.clip import Clip
-from fbod.labels.labelled_frames import LabelledFrames
-from fbod.labels.reading import class_names, cleaned, read_splits
+from fbod.labels.reading import Conventions, class_names, cleaned, read_splits
 from fbod.media.files import folded
 from fbod.media.footage import Footage, is_still
 from fbod.storage.cache import content_key
@@ -25,6 +24,11 @@ from strategies.errors import InputError
 
 ROLES = ("train", "selection", "test")
 FrameStep = Annotated[int, Ge(1)]
+MaxFrames = Annotated[int, Ge(100)]
+MAX_TRAINING_FRAMES = 120_000
+STRETCH = 16  # frames
+
+Divide = Callable[[dict[str, list[Clip]], Path, Layout, Diagnostics], Sequence[list[Clip]]]
 
 
 @dataclass(frozen=True)
@@ -50,14 +54,42 @@ class Dataset:
     def every(self, step: int) -> "Dataset":
         """Keep every `step`-th training and selection frame, and all test frames.
 
-        Frames stay that are that far apart already, as those that `select` picks.
+        Sparse labels stay: frames that are that far apart already, as those that `select` picks,
+        and where most frames are empty, more of those with a box.
         """
         step = checked(FrameStep, step, "step")
-        gaps = np.concatenate([np.diff(clip.frames) for clip in self.train + self.selection])
+        clips = self.train + self.selection
+        gaps = np.concatenate([np.diff(clip.frames) for clip in clips])
         lone = step * int(gaps.min()) if len(gaps) else np.inf
-        train, selection = (
-            [c.every(step, lone) for c in clips] for clips in (self.train, self.selection)
+        boxed = sum(len(np.unique(clip.objects["frame"])) for clip in clips)
+        share = boxed / sum(len(clip.frames) for clip in clips)
+        with_boxes = max(1, round(2 * share * step)) if share < 0.5 else None
+        return self.changed(lambda clip: clip.every(step, lone, with_boxes))
+
+    def at_most(self, frames: int) -> "Dataset":
+        """Leave out stretches of dense labels until `frames` train, which bounds the cache.
+
+        Neighbours share their pixels, so stretches cost less than single frames. Halving keeps what
+        is cached valid when footage is added.
+        """
+        frames, part, thinned = checked(MaxFrames, frames, "max_frames"), 1, self
+        total = kept = sum(len(clip.frames) for clip in self.train)
+        while kept > frames:
+            part *= 2
+            thinned = self.changed(partial(_stretches, part=part))
+            before, kept = kept, sum(len(clip.frames) for clip in thinned.train)
+            if kept == before:
+                break
+        if kept == total:
+            return self
+        note = (
+            f"Kept {kept:,} of {total:,} training frames, in even stretches. See data.max_frames."
         )
+        return replace(thinned, notes=[*self.notes, note])
+
+    def changed(self, change: Callable[[Clip], Clip]) -> "Dataset":
+        """Change the training and selection clips. The test clips stay whole."""
+        train, selection = list(map(change, self.train)), list(map(change, self.selection))
         return replace(self, train=train, selection=selection)
 
     def as_one_class(self) -> "Dataset":
@@ -72,111 +104,67 @@ class Dataset:
         return replace(self, names=names, **roles)
 
 
+def _stretches(clip: Clip, part: int) -> Clip:
+    """Keep one stretch in `part`. Of a clip with few boxes, all of those stay."""
+    kept = np.arange(len(clip.frames)) // STRETCH % part == 0
+    boxed = np.isin(clip.frames, clip.objects["frame"])
+    stride = max(1, round(2 * boxed.mean() * part)) if boxed.mean() < 0.5 else part
+    kept[boxed] = np.arange(boxed.sum()) // STRETCH % stride == 0
+    return clip.only(clip.frames[kept])
+
+
 def read_dataset(
     path: Path | str, classes: Collection[str] | None = None, **layout: Any
 ) -> Dataset:
     """Read and check the labels at `path`, keeping `classes`. `layout` takes `Layout`'s fields."""
-    root, diagnostics = Path(path).expanduser().resolve(), Diagnostics()
     classes = checked(list[str] | None, classes, "classes")
     check_keys(layout, [field.name for field in fields(Layout)])
-    splits = read_splits(root, Layout(**layout), diagnostics)
+    return read_by(Conventions(), divide_by_scene, Path(path), classes, Layout(**layout))
+
+
+def read_by(
+    conventions: Conventions,
+    divide: Divide,
+    path: Path,
+    classes: Collection[str] | None,
+    layout: Layout,
+) -> Dataset:
+    root, diagnostics = path.expanduser().resolve(), Diagnostics()
+    splits = read_splits(root, layout, diagnostics, conventions)
     names = chosen_classes(splits, classes, root)
-    return dataset_of(
-        cleaned(splits, names, diagnostics.left_out), names, root, classes, diagnostics
-    )
+    roles = divide(cleaned(splits, names, diagnostics.left_out), root, layout, diagnostics)
+    return dataset_of(roles, names, root, classes, diagnostics)
 
 
 def chosen_classes(
     splits: dict[str, list[Clip]], classes: Collection[str] | None, root: Path
 ) -> list[str]:
-    found = class_names(splits)
-    names = found if classes is None else list(dict.fromkeys(map(folded, classes)))
-    if missing := set(names) - set(found):
+    """Return them as the labels spell them."""
+    found = {folded(name): name for name in class_names(splits)}
+    if missing := [name for name in classes or () if folded(name) not in found]:
         raise InputError(
-            f"{root}: the labels name {', '.join(found)}, but data.classes asks for {min(missing)}."
+            f"{root}: the labels name {', '.join(found.values())}, but data.classes asks for "
+            f"{missing[0]}."
         )
-    return names
+    return [
+        found[key] for key in (found if classes is None else dict.fromkeys(map(folded, classes)))
+    ]
 
 
 def dataset_of(
-    splits: dict[str, list[Clip]],
+    roles: Sequence[list[Clip]],
     names: list[str],
     root: Path,
     classes: Collection[str] | None,
     diagnostics: Diagnostics,
 ) -> Dataset:
-    train, selection, test = (
-        [clip.numbered(names) for clip in splits.get(name, [])] for name in ("train", "val", "test")
-    )
-    if not test:
-        selection, test = [], selection
-    if not test:
-        train, test = hold_out(train, "test", root, diagnostics.remarks)
-    if not selection:
-        train, selection = hold_out(train, "selection", root, diagnostics.remarks)
+    train, selection, test = ([clip.numbered(names) for clip in clips] for clips in roles)
     for role, clips in (("training", train), ("selection", selection), ("test", test)):
         if all(clip.boxes["ignored"].all() for clip in clips):
             raise InputError(f"{root}: the {role} clips hold no box.")
-    with diagnostics.catching_faults():
-        refuse_leaks([train, selection, test])
     asked = None if classes is None else list(classes)
     as_read = [(clip.footage, clip.frames) for clip in train + selection]
     return Dataset(root, train, selection, test, names, diagnostics.notes, asked, as_read)
-
-
-def read_test_clips(
-    path: Path | str,
-    classes: Collection[str] | None,
-    studied: LabelledFrames,
-    diagnostics: Diagnostics,
-    **layout: Any,
-) -> list[Clip]:
-    """Return what a model may be tested on: the test split, or without one all new footage."""
-    root = Path(path).resolve()
-    splits = read_splits(root, Layout(**layout), diagnostics)
-    found = class_names(splits)
-    names = set(found) & set(map(folded, classes or found))
-    if len(found) > 1 if classes is None else found and not names:
-        raise InputError(
-            f"{root}: the labels name {', '.join(found)}, and the model was trained on "
-            f"{', '.join(classes or ['one class'])}."
-        )
-    splits = cleaned(splits, names, diagnostics.left_out)
-    clips = splits.get("test") or splits.get("val") or _unsplit(splits, studied, root, diagnostics)
-    if not studied.spans:
-        diagnostics.remarks.append(
-            "This model has no record of what it was trained on. If these clips were part of "
-            "that, the figures flatter it."
-        )
-    unseen = []
-    for clip in clips:
-        new = np.setdiff1d(clip.frames, list(studied.frames_of(clip.footage)))
-        known = len(clip.frames) - len(new)
-        diagnostics.left_out["frames that the model was trained or selected on"] += known
-        if len(new):
-            unseen.append(clip.only(new.astype(clip.frames.dtype)))
-    if not unseen:
-        raise InputError(f"{root}: the model was trained or selected on all of its test frames.")
-    return unseen
-
-
-def _unsplit(
-    splits: dict[str, list[Clip]], studied: LabelledFrames, root: Path, diagnostics: Diagnostics
-) -> list[Clip]:
-    """Of footage that the model knows, or may know, take only what a search would test on."""
-    clips = splits.get("train", [])
-    new = [clip for clip in clips if studied.spans and not studied.frames_of(clip.footage)]
-    if len(new) == len(clips):
-        return clips
-    _, held = hold_out(clips, "test", root, [] if studied.spans else diagnostics.remarks)
-    chosen = {clip.name: clip for clip in (*held, *new)}
-    if studied.spans:
-        diagnostics.left_out["clips that the model was trained or selected on"] += len(clips) - len(
-            chosen
-        )
-    else:
-        diagnostics.remarks.append("To test on all of it, put it in a folder called test.")
-    return [chosen[clip.name] for clip in clips if clip.name in chosen]
 
 
 def fingerprint(clips: Sequence[Clip]) -> str:

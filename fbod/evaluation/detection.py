@@ -1,42 +1,81 @@
 """Running detectors over windows, down to detections in source pixels."""
 
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import batched, islice
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from fbod.batching.batches import batches
 from fbod.batching.frameset import FrameSet
-from fbod.batching.views import whole_frames
 from fbod.inference.nms import to_detections
 from fbod.inference.runner import Runner, collect, in_full_batches
-from fbod.runtime.threads import parallel_map
+from fbod.inference.windows import FrameWindow, stacked, windows_of
+from fbod.labels.clip import Clip
+from fbod.runtime.threads import parallel_map, prefetched
 
 BATCHES_PER_COLLECTION = {"cuda": 32, "cpu": 1}
+
+WindowBatch = tuple[np.ndarray, int, Callable[[], Tensor]]  # numbers, how many are new, and pixels
 
 
 def detect(peers: Sequence[Runner], frames: FrameSet, windows: np.ndarray) -> list[np.ndarray]:
     """Return each peer's DETECTION records in the rising `windows`."""
     first, *_ = peers = [peer.evaluating() for peer in peers]
 
-    def in_group(group: list[tuple[np.ndarray, int]]) -> list[list[np.ndarray]]:
+    def in_group(group: list[WindowBatch]) -> list[list[np.ndarray]]:
         results = []
-        for part, _ in group:
-            views = whole_frames(frames, part, first.detector.context)
-            ((batch, _),) = batches(frames, views, len(views), first.device)
-            results.append([peer.candidates(batch.windows) for peer in peers])
+        for _, _, gather in group:
+            batch = gather()
+            results.append([peer.candidates(batch) for peer in peers])
         return [
             [
                 to_detections(own[:new], part[:new], first.detector.nms_iou)
                 for own in collect(peers, result)
             ]
-            for (part, new), result in zip(group, results, strict=True)
+            for (part, new, _), result in zip(group, results, strict=True)
         ]
 
-    parts = in_full_batches(windows, first.batch_size(frames.size))
-    groups = iter(lambda: list(islice(parts, BATCHES_PER_COLLECTION[first.device.type])), [])
-    by_peer = zip(*parallel_map(in_group, groups, first.device), strict=True)
-    return [_in_source_pixels(np.concatenate(records), frames) for records in by_peer]
+    with closing(_batches(frames, windows, first)) as parts:
+        groups = iter(lambda: list(islice(parts, BATCHES_PER_COLLECTION[first.device.type])), [])
+        by_peer = zip(*parallel_map(in_group, groups, first.device), strict=True)
+    found = (np.concatenate(records) for records in by_peer)
+    return [_in_source_pixels(own[own["window"].argsort(kind="stable")], frames) for own in found]
+
+
+def _batches(frames: FrameSet, windows: np.ndarray, runner: Runner) -> Generator[WindowBatch]:
+    """Gather the windows from the cache if they are worth keeping, else from the footage."""
+    context, device = runner.detector.context, runner.device
+    numbers, size = (
+        frames.window_numbers[windows],
+        min(len(windows), runner.batch_size(frames.size)),
+    )
+    if kept := frames.stores.for_evaluating(numbers):
+        store, spots = kept
+        for part, new in in_full_batches(np.arange(len(windows)), size):
+            rows = store.rows(spots[part], context)
+            yield (
+                windows[part],
+                new,
+                partial(store.pixels.cut, rows, np.zeros(2, int), frames.size, device),
+            )
+        return
+
+    def decode(clips: list[tuple[Clip, np.ndarray]]) -> Iterator[tuple[int, FrameWindow]]:
+        for clip, own in clips:
+            wanted = clip.frames.tolist()
+            yield from zip(own, windows_of(clip.footage, frames.size, context, wanted), strict=True)
+
+    clips = frames.stores.clips_with(numbers)
+    shares = np.split(windows, np.cumsum([len(clip.frames) for clip in clips]))
+    paired = [(clip, own) for clip, own in zip(clips, shares, strict=False) if len(own)]
+    decoders = torch.get_num_threads() if device.type == "cuda" else 1  # a GPU outruns one
+    with closing(prefetched(*(decode(paired[n::decoders]) for n in range(decoders)))) as decoded:
+        for batch in batched(decoded, size):
+            own, shown = zip(*batch, *batch[-1:] * (size - len(batch)), strict=True)
+            yield np.array(own), len(batch), partial(stacked, shown, device)
 
 
 def _in_source_pixels(records: np.ndarray, frames: FrameSet) -> np.ndarray:

@@ -23,23 +23,26 @@ class Event:
     first: int
     last: int
     box: np.ndarray  # at its last sighting
-    velocity: np.ndarray = field(default_factory=lambda: np.zeros(2))  # pixels a frame
+    start_seconds: float = 0.0
+    end_seconds: float = 0.0
+    velocity: np.ndarray = field(default_factory=lambda: np.zeros(2))  # pixels a second
     sightings: int = 0
     score: float = 0.0  # the highest
     best_frame: int = 0
     thumbnail: np.ndarray = field(default_factory=lambda: np.empty(0))
 
-    def distance(self, frame: int, boxes: np.ndarray) -> np.ndarray:
-        expected = centres(self.box) + self.velocity * (frame - self.last)
+    def distance(self, seconds: float, boxes: np.ndarray) -> np.ndarray:
+        expected = centres(self.box) + self.velocity * (seconds - self.end_seconds)
         side = max(8.0, *(self.box[2:] - self.box[:2]))
         return np.linalg.norm(centres(boxes) - expected, axis=-1) / side
 
     def see(self, found: Detections, number: int) -> None:
         box = found.boxes[number]
         if self.sightings:
-            moved = (centres(box) - centres(self.box)) / (found.frame - self.last)
+            moved = (centres(box) - centres(self.box)) / (found.seconds - self.end_seconds)
             self.velocity = moved if self.sightings == 1 else (self.velocity + moved) / 2
         self.box, self.last, self.sightings = box, found.frame, self.sightings + 1
+        self.end_seconds = found.seconds
         if found.scores[number] > self.score:
             self.score, self.best_frame = float(found.scores[number]), found.frame
             self.thumbnail = thumbnail(found.image, box)[0]
@@ -53,12 +56,14 @@ class Linker:
 
     def add(self, found: Detections) -> Iterator[Event]:
         """Take the next frame's detections, and yield the events that have ended."""
-        patience = PATIENCE_SECONDS * found.source.rate
-        yield from self.close(
-            [e for e in self._open if e.source is found.source and found.frame - e.last <= patience]
-        )
+
+        def goes_on(event: Event) -> bool:
+            lately = found.seconds - event.end_seconds <= PATIENCE_SECONDS
+            return event.source is found.source and (lately or found.frame == event.last + 1)
+
+        yield from self.close(list(filter(goes_on, self._open)))
         free = set(range(len(found.boxes)))
-        distances = np.array([event.distance(found.frame, found.boxes) for event in self._open])
+        distances = np.array([event.distance(found.seconds, found.boxes) for event in self._open])
         near = np.argwhere(distances.reshape(len(self._open), len(free)) <= REACH).tolist()
         for track, number in sorted(near, key=lambda pair: distances[tuple(pair)]):
             event = self._open[track]
@@ -67,7 +72,9 @@ class Linker:
                 free.remove(number)
         for number in sorted(free):
             name, box = found.classes[number], found.boxes[number]
-            self._open.append(Event(found.source, name, found.frame, found.frame, box))
+            self._open.append(
+                Event(found.source, name, found.frame, found.frame, box, found.seconds)
+            )
             self._open[-1].see(found, number)
 
     def close(self, going_on: list[Event] | None = None) -> Iterator[Event]:

@@ -1,5 +1,6 @@
 """Running a detector over footage as it is decoded."""
 
+import logging
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -19,6 +20,12 @@ from fbod.media.live import Stream
 from fbod.media.sources import Source
 from fbod.runtime.threads import parallel_map, prefetched
 
+MUCH_LARGER = 1.75  # than in training, after which objects may have shrunk away
+LARGER = (
+    "Frames of %d×%d are much larger than those trained on, so they are searched in tiles as well. "
+    "If they show the same view, --no-tile is faster."
+)
+
 
 @dataclass(frozen=True)
 class Detections:
@@ -30,6 +37,7 @@ class Detections:
     boxes: np.ndarray  # (K, 4) corners in source pixels
     scores: np.ndarray
     classes: list[str]
+    seconds: float = 0.0
 
     @property
     def path(self) -> str:
@@ -42,16 +50,21 @@ class DetectionPipeline:
     size: tuple[int, int]
     names: list[str]
     confidence: float
-    tiled: bool = False
+    tiled: bool | None = False  # None: as well as whole, where frames are larger than in training
+    trained_scale: float | None = None
 
     def in_sources(
         self, sources: Iterable[Source], diagnostics: Diagnostics
     ) -> Generator[Detections, None, None]:
         """Yield every frame's detections, in order. `diagnostics` gets the damaged files."""
-        sources = list(sources)
+        sources, mentioned = list(sources), set()
 
         def size_for(source: Source) -> tuple[int, int] | Letterbox:
-            return _tiling(source.size, self.size).fit if self.tiled else self.size
+            tiling = self._tiling(source.size)
+            if tiling and not self.tiled and source.size not in mentioned:
+                mentioned.add(source.size)
+                logging.getLogger("fbod").warning(LARGER, *source.size)
+            return tiling.fit if tiling else self.size
 
         windows = all_windows(sources, size_for, self.runner.detector.context, diagnostics)
         with closing(prefetched(windows)) as decoded:
@@ -63,14 +76,11 @@ class DetectionPipeline:
         return parallel_map(lambda batch: self._in_batch(batch, size), batches, self.runner.device)
 
     def _in_batch(self, windows: list[FrameWindow], size: int) -> list[Detections]:
-        if self.tiled:
-            tiling = _tiling(windows[0].source.size, self.size)
-            tiles = tiling.cut(windows[0].planes)
-            size = min(len(tiles), self.runner.batch_size(self.size))
-            parts = [
-                self._candidates(tiles[n : n + size], size) for n in range(0, len(tiles), size)
-            ]
-            candidates = tiling.joined(torch.cat(parts))
+        tiling = self._tiling(windows[0].source.size)
+        if tiling and windows[0].fit == tiling.fit:
+            if len(windows) > 1:
+                return [found for window in windows for found in self._in_batch([window], size)]
+            candidates = self._in_tiles(windows[0], tiling)
         else:
             candidates = self._candidates([window.planes for window in windows], size)
         numbers, nms_iou = np.arange(len(windows)), self.runner.detector.nms_iou
@@ -81,9 +91,37 @@ class DetectionPipeline:
             boxes = window.fit.to_source(own["corners"]).clip(0, window.fit.source * 2)
             names = [self.names[kind] for kind in own["class"]]
             found.append(
-                Detections(window.source, window.frame, window.image, boxes, own["score"], names)
+                Detections(
+                    window.source,
+                    window.frame,
+                    window.image,
+                    boxes,
+                    own["score"],
+                    names,
+                    window.seconds,
+                )
             )
         return found
+
+    def _tiling(self, source: tuple[int, int]) -> Tiling | None:
+        if self.tiled:
+            return _tiling(source, self.size, 1.0)
+        zoom = min(1.0, self.trained_scale or 0.0) if self.tiled is None else 0.0
+        is_larger = zoom >= MUCH_LARGER * Letterbox(source, self.size).scale
+        return _tiling(source, self.size, zoom) if is_larger else None
+
+    def _in_tiles(self, window: FrameWindow, tiling: Tiling) -> Tensor:
+        tiles = tiling.cut(window.planes)
+        size = min(len(tiles), self.runner.batch_size(self.size))
+        parts = [self._candidates(tiles[n : n + size], size) for n in range(0, len(tiles), size)]
+        found = [tiling.joined(torch.cat(parts))]
+        if not self.tiled:  # more pixels may mean a wider view, or larger objects
+            fit = Letterbox(tiling.fit.target, self.size)
+            images = (np.ascontiguousarray(rgb[::-1].transpose(1, 2, 0)) for rgb in window.planes)
+            found.append(self._candidates([list(map(fit.planes, images))], 1))
+            found[1][..., :4] = torch.as_tensor(fit.to_source(found[1][..., :4].numpy()))
+        both = torch.cat(found, 1)
+        return both[:, both[0, :, 4].argsort(descending=True, stable=True)]
 
     def _candidates(self, windows: list[list[np.ndarray]], size: int) -> Tensor:
         """On a GPU a short batch is filled up, so that one graph serves all."""

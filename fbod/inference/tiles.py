@@ -1,5 +1,6 @@
 """Cutting a large frame into overlapping tiles, so that it is seen at its full resolution."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -20,11 +21,11 @@ class Tiling:
     owned: Tensor  # (tiles, 4): a detection counts in the tile that owns its centre
 
     @classmethod
-    def of(cls, source: tuple[int, int], tile: tuple[int, int]) -> "Tiling":
-        width, height = (-(-side // SIZE_MULTIPLE) * SIZE_MULTIPLE for side in source)
+    def of(cls, source: tuple[int, int], tile: tuple[int, int], zoom: float) -> "Tiling":
+        width, height = (math.ceil(side * zoom / SIZE_MULTIPLE) * SIZE_MULTIPLE for side in source)
         columns, rows = _spans(width, tile[0]), _spans(height, tile[1])
         return cls(
-            Letterbox(source, (width, height), scaled=False),
+            Letterbox(source, (width, height), zoom),
             [(row, column) for row, _, _ in rows for column, _, _ in columns],
             torch.tensor([(x1, y1, x2, y2) for _, y1, y2 in rows for _, x1, x2 in columns]),
         )
@@ -38,8 +39,7 @@ class Tiling:
         candidates[..., :4] += origins[:, None]
         points = centres(candidates[..., :4])
         own = (points >= self.owned[:, None, :2]) & (points < self.owned[:, None, 2:])
-        kept = candidates[own.all(-1)]
-        return kept[kept[:, 4].argsort(descending=True, stable=True)][None]
+        return candidates[own.all(-1)][None]
 
 
 def _spans(length: int, tile: int) -> list[tuple[slice, float, float]]:

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from fbod.diagnostics import Diagnostics
 from fbod.media.context import TemporalContext
-from fbod.media.footage import Frames
+from fbod.media.footage import is_still
+from fbod.media.frames import Frame
 from fbod.media.letterbox import Letterbox
 from fbod.media.live import Stream
 from fbod.media.sources import Source
@@ -22,13 +23,10 @@ from strategies.errors import InputError
 class FrameWindow:
     source: Source
     frame: int
+    seconds: float
     image: np.ndarray  # BGR, as decoded
     fit: Letterbox
     planes: list[np.ndarray]  # of (3, height, width) frames, which neighbouring windows share
-
-    @property
-    def seconds(self) -> float:
-        return self.frame / self.source.rate
 
 
 def windows_of(
@@ -41,27 +39,27 @@ def windows_of(
     """Yield every frame's window, or those of the rising `wanted`. `change` alters each image."""
     fit = size if isinstance(size, Letterbox) else Letterbox(source.size, size)
     offsets, chosen = range(-context.reach, context.reach + 1), set(wanted or ())
-    own_edges = context.repeat_edges or (not isinstance(source, Stream) and len(source) == 1)
+    own_edges = context.repeat_edges or (not isinstance(source, Stream) and is_still(source))
     black = None if own_edges else fit.planes(np.zeros((*source.size[::-1], 3), np.uint8))
     planes: dict[int, np.ndarray] = {}
-    waiting: deque[tuple[int, np.ndarray]] = deque()
+    waiting: deque[Frame] = deque()
 
     def ripe(until: float) -> Iterator[FrameWindow]:
-        while waiting and waiting[0][0] + context.reach <= until:
-            frame, image = waiting.popleft()
+        while waiting and waiting[0].number + context.reach <= until:
+            frame, seconds, image = waiting.popleft()
             fill = planes[frame] if black is None else black
             yield FrameWindow(
-                source, frame, image, fit, [planes.get(frame + o, fill) for o in offsets]
+                source, frame, seconds, image, fit, [planes.get(frame + o, fill) for o in offsets]
             )
 
     try:
-        for frame, image in _decoded(source, wanted, offsets):
+        for frame, seconds, image in _decoded(source, wanted, offsets):
             if image.shape[1::-1] != source.size:
                 raise InputError(f"{source.path}: its size changes at frame {frame}.")
             image = change(image) if change else image
             planes[frame] = fit.planes(image)
             if wanted is None or frame in chosen:
-                waiting.append((frame, image))
+                waiting.append(Frame(frame, seconds, image))
             yield from ripe(frame)
             planes = {n: kept for n, kept in planes.items() if n > frame - 2 * context.reach}
     except InputError:
@@ -82,15 +80,15 @@ def all_windows(
             yield from windows_of(source, size_for(source), context)
 
 
-def _decoded(source: Source, wanted: Sequence[int] | None, offsets: range) -> Frames:
+def _decoded(source: Source, wanted: Sequence[int] | None, offsets: range) -> Iterator[Frame]:
     if wanted is None or isinstance(source, Stream):
         return source.play()
     needed = sorted(filter(source.has, {frame + offset for frame in wanted for offset in offsets}))
-    return zip(needed, source.read(needed), strict=True)
+    return map(Frame, needed, map(source.seconds, needed), source.read(needed))
 
 
 def in_batches(windows: Iterable[FrameWindow], size: int) -> Iterator[list[FrameWindow]]:
-    for _, alike in groupby(windows, key=lambda window: window.fit.target):
+    for _, alike in groupby(windows, key=lambda window: (window.fit.target, window.fit.zoom)):
         while batch := list(islice(alike, size)):
             yield batch
 

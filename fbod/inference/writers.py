@@ -5,17 +5,20 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import count
+from itertools import chain, count, repeat
 from pathlib import Path
+from typing import Any
 
 import cv2
 
 from fbod.inference.events import Event, Linker
 from fbod.inference.pipeline import Detections
 from fbod.labels.formats.coco import OUR_MARK
-from fbod.media.footage import Images, open_writer
+from fbod.media.footage import Images
 from fbod.media.sources import Source
+from fbod.media.video import open_writer
 from fbod.storage.atomic import atomic_write
+from fbod.storage.outputs import output
 from fbod.storage.spreadsheets import csv_rows
 from strategies.errors import InputError
 
@@ -64,19 +67,8 @@ def coco(path: Path, names: list[str], root: Path | None) -> Iterator[Take]:
             name = image_name(found.source, found.frame, root).as_posix()
             image = {"id": number, "file_name": name, "width": width, "height": height}
             file.write((",\n" if number > 1 else "\n") + json.dumps(image | {"frame": found.frame}))
-            for (x1, y1, x2, y2), score, kind in zip(
-                found.boxes.tolist(), found.scores.tolist(), found.classes, strict=True
-            ):
-                box = {
-                    "id": next(box_ids),
-                    "image_id": number,
-                    "category_id": names.index(kind) + 1,
-                    "bbox": [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)],
-                    "area": round((x2 - x1) * (y2 - y1), 2),
-                    "score": round(score, 6),
-                    "iscrowd": 0,
-                    "segmentation": [],
-                }
+            for result in _coco_boxes(found, number, names):
+                box = {"id": next(box_ids), **result, "iscrowd": 0, "segmentation": []}
                 boxes.write(("\n" if box["id"] == 1 else ",\n") + json.dumps(box))
 
         file.write(json.dumps(start)[:-1] + ', "images": [')
@@ -88,10 +80,38 @@ def coco(path: Path, names: list[str], root: Path | None) -> Iterator[Take]:
 
 
 @contextmanager
+def coco_results(path: Path, names: list[str]) -> Iterator[Take]:
+    """The bare list that pycocotools' `loadRes` takes, with the ids of `coco`."""
+    image_ids, separator = count(1), chain(["\n"], repeat(",\n"))
+    with path.open("w") as file:
+
+        def take(found: Detections) -> None:
+            for box in _coco_boxes(found, next(image_ids), names):
+                file.write(next(separator) + json.dumps(box))
+
+        file.write("[")
+        yield take
+        file.write("\n]\n")
+
+
+def _coco_boxes(found: Detections, image_id: int, names: list[str]) -> Iterator[dict[str, Any]]:
+    for (x1, y1, x2, y2), score, kind in zip(
+        found.boxes.tolist(), found.scores.tolist(), found.classes, strict=True
+    ):
+        yield {
+            "image_id": image_id,
+            "category_id": names.index(kind) + 1,
+            "bbox": [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)],
+            "area": round((x2 - x1) * (y2 - y1), 2),
+            "score": round(score, 6),
+        }
+
+
+@contextmanager
 def annotated_video(path: Path) -> Iterator[Take]:
     """Several sources follow one another, at the size and rate of the first."""
     writers: list[tuple[cv2.VideoWriter, tuple[int, int]]] = []
-    with atomic_write(path) as draft, ExitStack() as opened:
+    with output(path) as draft, ExitStack() as opened:
         named = draft.with_name(draft.name + path.suffix)  # the ending chooses the container
         opened.callback(named.unlink, missing_ok=True)
 
@@ -125,7 +145,7 @@ def events(folder: Path, live: bool) -> Iterator[Take]:
             number, frames = next(numbers), (event.first, event.last)
             picture = f"event-{number:06}.jpg"
             (folder / picture).write_bytes(cv2.imencode(".jpg", event.thumbnail)[1].tobytes())
-            seconds = (round(frame / event.source.rate, 3) for frame in frames)
+            seconds = round(event.start_seconds, 3), round(event.end_seconds, 3)
             best = event.sightings, round(event.score, 6), event.best_frame, picture
             write([number, str(event.source.path), event.name, *frames, *seconds, *best])
 

@@ -11,7 +11,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fbod.diagnostics import Diagnostics
-from fbod.media.files import Files, folded
+from fbod.media.files import Files
+from fbod.media.footage import Footage
 
 MAX_FRAMES = 10_000_000  # in one clip: four days of video
 MAX_INTERPOLATED = 5_000_000  # boxes in one file
@@ -23,6 +24,7 @@ class Label(NamedTuple):
     grade: int = 0
     ignored: bool = False
     crowd: bool = False
+    point: bool = False  # it has no size until `data.box` gives it one
 
     @classmethod
     def of(
@@ -32,11 +34,16 @@ class Label(NamedTuple):
         grade: int = 0,
         ignored: bool = False,
         crowd: bool = False,
+        point: bool = False,
     ) -> "Label":
         x1, y1, x2, y2 = map(float, corners)
         if not math.isfinite(x1 + y1 + x2 + y2):
             raise ValueError("a corner is not a finite number")
-        return cls((x1, y1, x2, y2), folded(str(name)) or "object", grade, ignored, crowd)
+        return cls((x1, y1, x2, y2), str(name).strip() or "object", grade, ignored, crowd, point)
+
+    @classmethod
+    def at(cls, x: float | str, y: float | str, name: object) -> "Label":
+        return cls.of((x, y, x, y), name, point=True)
 
 
 @dataclass
@@ -54,6 +61,9 @@ class Annotation:
     length: int | None = None  # that the labelling tool took the video to have
     relative: bool = False  # corners are shares of the size
     split: str | None = None
+    hint: str | None = None  # a split that its file's name or a data.yaml suggests
+    video: str = ""  # that an image is a frame of
+    fitted: Callable[[Footage], Mapping[int, list[Label]]] | None = None  # `frames`, exactly
 
     @property
     def boxes(self) -> int:
@@ -82,6 +92,10 @@ def stated_size(width: object, height: object) -> tuple[int, int] | None:
     return size if min(size) > 0 else None
 
 
+def corners_of(x: float, y: float, width: float, height: float) -> tuple[float, ...]:
+    return x, y, x + width, y + height
+
+
 def around(points: Iterable[Sequence[float]]) -> tuple[float, float, float, float]:
     xs, ys = zip(*((float(x), float(y)) for x, y in points), strict=True)
     if math.isnan(sum(xs + ys)):  # `min` would pass over it
@@ -89,10 +103,14 @@ def around(points: Iterable[Sequence[float]]) -> tuple[float, float, float, floa
     return min(xs), min(ys), max(xs), max(ys)
 
 
-def turned(corners: Sequence[float], degrees: float, pivot: complex) -> tuple[float, ...]:
-    """Return the upright box around one that is turned clockwise about `pivot`."""
+def turned(
+    corners: Sequence[float], degrees: float, pivot: complex | None = None
+) -> tuple[float, ...]:
+    """Return the upright box around one that is turned clockwise about `pivot`, or its centre."""
     if not degrees:
         return tuple(corners)
+    if pivot is None:
+        pivot = complex(sum(corners[::2]), sum(corners[1::2])) / 2
     turn = math.e ** (1j * math.radians(degrees))
     points = [pivot + (complex(x, y) - pivot) * turn for x in corners[::2] for y in corners[1::2]]
     return around((point.real, point.imag) for point in points)

@@ -3,26 +3,31 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from operator import mul
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-import numpy as np
+from annotated_types import Interval
 
 from fbod.diagnostics import Diagnostics
-from fbod.labels.annotation import Annotation, Label
-from fbod.labels.clip import BOX, Clip
+from fbod.labels.annotation import Annotation
+from fbod.labels.clip import Clip
+from fbod.labels.first_frame import first_frame
 from fbod.labels.formats import FormatName
-from fbod.labels.media_index import Media, MediaIndex, name_of, path_of, stated_path, stem_of
-from fbod.media.files import Files
-from fbod.media.footage import IMAGE_SUFFIXES, Footage, Images, Video
-from fbod.media.sequences import ImageSequence, stem_and_number
+from fbod.labels.joining import POINTS, joined
+from fbod.labels.media_index import Media, MediaIndex, name_of, path_of, stem_of
+from fbod.labels.split_names import NameSplits, name_splits
+from fbod.media.files import Files, stated_path
+from fbod.media.footage import IMAGE_SUFFIXES, Footage, Images
+from fbod.media.frames import MAX_SIDE
+from fbod.media.sequences import CVAT_FRAME, ImageSequence, stem_and_number
+from fbod.media.video import Video
+from fbod.runtime.limits import usable_cores
 from strategies.checks import check_fields
 from strategies.errors import InputError
 
-MAX_BOXES_PER_FRAME = 1000
-LENGTH_SLACK = 2  # frames, between a video and what a labelling tool counted
+BoxSide = Annotated[float, Interval(ge=1, le=MAX_SIDE)]
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,8 @@ class Layout:
     format: list[FormatName] | None = None
     stills: bool | None = None  # numbered images are photographs, not the frames of a video
     first_frame: Literal[0, 1] | None = None  # the number that labels give a video's first frame
+    box: BoxSide | None = None  # the side around a point
+    groups: list[list[str]] | None = None  # of clips that share a scene, by names or patterns
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -47,29 +54,53 @@ class Assembly:
         self._index = MediaIndex(files)
         self._is_video: dict[ImageSequence, bool] = {}
 
-    def clips(self, annotations: Iterable[Annotation]) -> dict[str, list[Clip]]:
-        """Return the clips by split. What names no split is for training."""
-        groups: dict[tuple[Media, str], list[Annotation]] = defaultdict(list)
+    def clips(
+        self, annotations: Iterable[Annotation], naming: NameSplits = name_splits
+    ) -> dict[str, list[Clip]]:
+        """Return the clips by split."""
+        located, diagnostics = [], self._diagnostics
         for labels in annotations:
-            with self._diagnostics.catching_faults():
-                media, labels = self._locate(labels)
-                named = labels.split or self._files.split_of(labels.origin)
-                groups[media, named or self._files.split_of(path_of(media)) or "train"].append(
-                    labels
-                )
+            with diagnostics.catching_faults():
+                located.append(self._locate(labels))
+        groups: dict[tuple[Media, str], list[Annotation]] = defaultdict(list)
+        named = naming([(labels, path_of(media)) for media, labels in located], self._files)
+        for (media, labels), split in zip(located, named, strict=True):
+            groups[media, split].append(labels)
         footage = {}
         for key, group in groups.items():
-            with self._diagnostics.catching_faults():
+            with diagnostics.catching_faults():
                 footage[key] = _open(key[0], group[0], self._layout.first_frame)
-        first_frame = self._first_frame([(groups[key], each) for key, each in footage.items()])
+        with ThreadPoolExecutor(usable_cores()) as pool:  # to know its length, a video is decoded
+            list(pool.map(len, (each for each in footage.values() if isinstance(each, Video))))
+        firsts = self._first_frames([(each, groups[key]) for key, each in footage.items()])
 
         splits: dict[str, list[Clip]] = defaultdict(list)
         namesakes = Counter((name_of(media), split) for media, split in footage)
         for (media, split), each in footage.items():
             unique = namesakes[name_of(media), split] == 1
-            name = name_of(media) if unique else "/".join(self._files.parts(path_of(media)))
-            with self._diagnostics.catching_faults():
-                splits[split].append(_clip(_as_text(name), each, groups[media, split], first_frame))
+            name = _as_text(
+                name_of(media) if unique else "/".join(self._files.parts(path_of(media)))
+            )
+            numbered = [
+                (
+                    e,
+                    firsts[e.origin.suffix]
+                    if isinstance(each, Video) and e.counts == "number"
+                    else 0,
+                )
+                for e in groups[media, split]
+            ]
+            with diagnostics.catching_faults():
+                splits[split].append(
+                    joined(name, each, numbered, self._layout.box, diagnostics.left_out)
+                )
+        if diagnostics.left_out[POINTS] and not any(
+            len(c.boxes) for s in splits.values() for c in s
+        ):
+            raise InputError(
+                f"{self._files.root}: the labels are points. Set data.box to the side, in pixels, "
+                "of the box to put around each."
+            )
         if self._is_video and self._layout.stills is None:
             videos = sum(self._is_video.values())
             self._diagnostics.remarks.append(
@@ -89,19 +120,27 @@ class Assembly:
                 raise InputError(
                     f"{labels.origin}: names no video. Put it in a folder with just that one."
                 )
-            raise InputError(f"{labels.origin}: found no video or images of clip {labels.media}.")
-        image, (prefix, number) = index.image(labels), stem_and_number(stem_of(labels.media))
+            raise InputError(
+                f"{labels.origin}: found no video or images of clip {labels.media}. If it was "
+                "renamed, give it that name again."
+            )
+        stem = stem_of(labels.media)
+        image, (prefix, number) = index.image(labels), stem_and_number(stem)
         if number is not None and not self._layout.stills:
             folder = (image or stated_path(labels.media)).parent.name
-            media = index.video(prefix or folder, labels)
-            if media is None and image is None and not prefix:  # CVAT's names for a video's frames
+            media = index.video(labels.video or prefix or folder, labels)
+            if media is None and image is None and not (prefix or labels.video):
                 media = index.beside(labels)
             if media is None and image and self._looks_like_video(index.sequence_of[image]):
                 media = index.sequence_of[image]
             if media:
-                return media, replace(labels, frames={number: labels.frames[0]}, counts="number")
+                from_zero = isinstance(media, Path) and not image and CVAT_FRAME.fullmatch(stem)
+                counts: Any = "position" if from_zero else "number"
+                return media, replace(labels, frames={number: labels.frames[0]}, counts=counts)
         if image is None:
-            raise InputError(f"{labels.origin}: found no image called {stem_of(labels.media)}.")
+            raise InputError(
+                f"{labels.origin}: found no image or video called {labels.video or stem}."
+            )
         return image, labels
 
     def _looks_like_video(self, sequence: ImageSequence) -> bool:
@@ -109,27 +148,24 @@ class Assembly:
             self._is_video[sequence] = self._layout.stills is False or sequence.looks_like_video()
         return self._is_video[sequence]
 
-    def _first_frame(self, clips: list[tuple[list[Annotation], Footage]]) -> int:
-        """Numbers start at 1 if none is 0, and one is just past the end of its video."""
-        spans = [
-            (min(frames), max(frames), len(footage))
-            for group, footage in clips
-            if isinstance(footage, Video) and group[0].counts == "number"
-            if (frames := [frame for labels in group for frame in labels.frames])
-        ]
-        first: int | None = self._layout.first_frame
-        if first is None and spans:
-            first = all(low for low, _, _ in spans) and any(n == high for _, high, n in spans)
-            if all(low for low, _, _ in spans):
-                self._diagnostics.remarks.append(
-                    f"No label is for frame 0. Numbers are taken to start at {first:d}; "
-                    "data.first_frame overrides that."
-                )
-        return int(first or 0)
+    def _first_frames(self, clips: list[tuple[Footage, list[Annotation]]]) -> dict[str, int]:
+        """By the label files' ending, since each format counts in its own way."""
+        numbered: dict[str, list[tuple[Video, list[Annotation]]]] = defaultdict(list)
+        for footage, group in clips:
+            for ending in {labels.origin.suffix for labels in group}:
+                own = [e for e in group if e.counts == "number" and e.origin.suffix == ending]
+                if own and isinstance(footage, Video):
+                    numbered[ending].append((footage, own))
+        firsts: dict[str, int] = dict.fromkeys(numbered, self._layout.first_frame or 0)
+        for ending in numbered if self._layout.first_frame is None else ():
+            with self._diagnostics.catching_faults():
+                firsts[ending] = first_frame(numbered[ending], self._diagnostics)
+        return firsts
 
     def _count_unused(self, used: set[Media]) -> None:
         index, left_out = self._index, self._diagnostics.left_out
         names = {name_of(media) for media in used}
+        self._files.count_passed_over(left_out)
         left_out["videos with no labels"] += len(set(index.videos) - used)
         left_out["images with no labels"] += sum(
             image not in used
@@ -140,15 +176,15 @@ class Assembly:
         )
 
 
-def _open(media: Media, labels: Annotation, first_frame: int | None) -> Footage:
+def _open(media: Media, labels: Annotation, first: int | None) -> Footage:
     if isinstance(media, ImageSequence):
         by_frame = media.by_frame()
         # A table of frame numbers may mean the images' own numbers, or their order.
         by_order = labels.origin.suffix.lower() in (".csv", ".tsv") and (
-            first_frame is not None or not labels.frames.keys() <= by_frame.keys()
+            first is not None or not labels.frames.keys() <= by_frame.keys()
         )
         if labels.counts == "position" or by_order:
-            start = first_frame if by_order and first_frame else 0
+            start = first if by_order and first else 0
             by_frame = dict(enumerate(by_frame.values(), start))
         return Images.open(by_frame, labels.size)
     if media.suffix.lower() in IMAGE_SUFFIXES:
@@ -156,56 +192,6 @@ def _open(media: Media, labels: Annotation, first_frame: int | None) -> Footage:
     return Video.open(media)
 
 
-def _clip(name: str, footage: Footage, group: list[Annotation], first_frame: int) -> Clip:
-    rows, origins = [], dict[int, Path]()
-    for labels in group:
-        _check_fit(labels, footage)
-        shift = first_frame if isinstance(footage, Video) and labels.counts == "number" else 0
-        scale = footage.size * 2 if labels.relative else (1, 1, 1, 1)
-        looked_at: dict[int, list[Label]] = {
-            frame: [] for frame in labels.empty[: len(footage)] if footage.has(frame)
-        }
-        for number in labels.frames:
-            if not footage.has(number - shift):
-                raise InputError(
-                    f"{labels.origin}: frame {number} of {name} is labelled, but {footage.path} "
-                    f"has no such frame (it holds {len(footage)})."
-                )
-        for number, boxes in {**looked_at, **labels.frames}.items():
-            frame = number - shift
-            if frame in origins:
-                raise InputError(
-                    f"{origins[frame]} and {labels.origin} both label frame {number} of {name}. "
-                    "Keep one."
-                )
-            if len(boxes) > MAX_BOXES_PER_FRAME:
-                raise InputError(
-                    f"{labels.origin}: frame {number} of {name} has {len(boxes)} boxes; "
-                    f"the limit is {MAX_BOXES_PER_FRAME}."
-                )
-            origins[frame] = labels.origin
-            rows += [
-                (frame, tuple(map(mul, corners, scale)), grade, label, ignored, crowd, 0)
-                for corners, label, grade, ignored, crowd in boxes
-            ]
-    rows.sort(key=lambda row: row[0])
-    with np.errstate(over="ignore"):  # what is too large for float32 is cut to the frame later
-        return Clip(name, footage, np.array(sorted(origins), np.int32), np.array(rows, BOX))
-
-
 def _as_text(name: str) -> str:
     """Tables and pages cannot hold the bytes of a file name that is not UTF-8."""
     return os.fsencode(name).decode(errors="backslashreplace")
-
-
-def _check_fit(labels: Annotation, footage: Footage) -> None:
-    if labels.size not in (None, footage.size) and labels.size and not labels.relative:
-        raise InputError(
-            f"{labels.origin}: its labels are for a {labels.size[0]}×{labels.size[1]} frame, "
-            f"but {footage.path} is {footage.size[0]}×{footage.size[1]}."
-        )
-    if labels.length and abs(labels.length - len(footage)) > LENGTH_SLACK:
-        raise InputError(
-            f"{labels.origin}: counts {labels.length} frames in {footage.path}, which has "
-            f"{len(footage)}. Set the labelling tool's frame rate to the video's."
-        )

@@ -1,13 +1,19 @@
 """A clip: footage from one camera and the boxes drawn on it. A still is a clip of one frame."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
+from fbod.diagnostics import Diagnostics
+from fbod.media.files import folded
 from fbod.media.footage import Footage
+from fbod.runtime.limits import usable_cores
 
 HARDEST_GRADE = 3
+ANY_CLASS = "*"  # the name of an ignored region that holds for every class
 
 BOX = np.dtype(
     [
@@ -37,13 +43,15 @@ class Clip:
     def only(self, frames: np.ndarray) -> "Clip":
         return replace(self, frames=frames, boxes=self.boxes[np.isin(self.boxes["frame"], frames)])
 
-    def every(self, step: int, lone: float = np.inf) -> "Clip":
-        """Keep every `step`-th labelled frame, and those `lone` frames or more from any other."""
-        gaps = np.diff(self.frames, prepend=-1e12, append=1e12)
-        kept = np.minimum(gaps[:-1], gaps[1:]) >= lone
-        # Starting half a step in avoids the first frame, whose window is always incomplete.
-        kept[min(step, len(kept)) // 2 :: step] = True
-        return self.only(self.frames[kept])
+    def every(self, step: int, lone: float = np.inf, step_with_boxes: int | None = None) -> "Clip":
+        """Keep every `step`-th labelled frame, and those `lone` frames or more from any other.
+
+        `step_with_boxes` keeps more of the frames that show an object.
+        """
+        kept = _every(self.frames, step, lone)
+        if step_with_boxes and len(self.objects):
+            kept = np.union1d(kept, _every(np.unique(self.objects["frame"]), step_with_boxes, lone))
+        return self.only(kept.astype(self.frames.dtype))
 
     def numbered(self, names: Sequence[str]) -> "Clip":
         """Number the boxes' classes by `names`. With one name, every box is of that class."""
@@ -51,6 +59,28 @@ class Clip:
         if len(names) == 1:
             boxes["class"] = 0
             return replace(self, boxes=boxes)
-        numbers = {name: number for number, name in enumerate(names)}
-        boxes["class"] = [numbers.get(name, -1) for name in boxes["name"]]
-        return replace(self, boxes=boxes[boxes["class"] >= 0])
+        numbers = {folded(name): number for number, name in enumerate(names)}
+        regions = np.repeat(boxes[boxes["name"] == ANY_CLASS], len(names))
+        regions["class"] = np.arange(len(regions)) % len(names)
+        boxes["class"] = list(map(cache(lambda name: numbers.get(folded(name), -1)), boxes["name"]))
+        boxes = np.concatenate([boxes[boxes["class"] >= 0], regions])
+        return replace(self, boxes=boxes[boxes["frame"].argsort(kind="stable")])
+
+
+def _every(frames: np.ndarray, step: int, lone: float) -> np.ndarray:
+    gaps = np.diff(frames, prepend=-1e12, append=1e12)
+    kept = np.minimum(gaps[:-1], gaps[1:]) >= lone
+    # Starting half a step in avoids the first frame, whose window is always incomplete.
+    kept[min(step, len(kept)) // 2 :: step] = True
+    return frames[kept]
+
+
+def require_whole(clips: Sequence[Clip], diagnostics: Diagnostics) -> None:
+    """Find damaged footage now, not when a trial comes to it."""
+
+    def check(clip: Clip) -> None:
+        with diagnostics.catching_faults():
+            clip.footage.require_whole(clip.frames.tolist())
+
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        list(pool.map(check, clips))

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fbod.labels.clip import Clip
-from fbod.media.footage import Footage, Video
+from fbod.media.footage import Footage
+from fbod.media.video import Video
 from fbod.storage.hashes import file_key
 
 

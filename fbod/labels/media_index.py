@@ -1,24 +1,22 @@
 """Finding the video or images that a label file means. Its paths are often another machine's."""
 
+import filecmp
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import takewhile
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from fbod.labels.annotation import Annotation
-from fbod.media.files import Files, folded
-from fbod.media.footage import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from fbod.media.files import VIDEO_SUFFIXES, Files, folded, shared_start, stated_path
+from fbod.media.footage import IMAGE_SUFFIXES
 from fbod.media.sequences import ImageSequence, sequences_among
 from strategies.errors import InputError
 
 Media = Path | ImageSequence  # a video, or images in its place
 KNOWN_ENDINGS = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {".json", ".txt", ".xml"}
+LABEL_FOLDERS = ("annotations", "labels", "gt")  # the footage lies beside these, not in them
 PLAIN_FOLDERS = {"img", "img1", "images", "frames", "default"}  # their parent names the clip
-
-
-def stated_path(media: str) -> PurePosixPath:
-    return PurePosixPath(media.replace("\\", "/"))
 
 
 def stem_of(media: str) -> str:
@@ -40,8 +38,8 @@ def path_of(media: Media) -> Path:
 class MediaIndex:
     def __init__(self, files: Files) -> None:
         self._files = files
-        self.videos, self.images = files.ending(VIDEO_SUFFIXES), files.ending(IMAGE_SUFFIXES)
-        self._videos_named = _by_name(self.videos)
+        self.videos, self.images = files.videos, files.ending(IMAGE_SUFFIXES)
+        self._videos_named, self._is_video = _by_name(self.videos), set(self.videos)
 
     @cached_property
     def sequences(self) -> list[ImageSequence]:
@@ -55,32 +53,61 @@ class MediaIndex:
         return self._likeliest(self._images_named.get(folded(stem_of(labels.media)), []), labels)
 
     def video(self, name: str, labels: Annotation) -> Path | None:
-        return self._likeliest(self._videos_named.get(folded(name), []), labels)
+        found = self._videos_named.get(folded(name)) or self._videos_by_letters.get(
+            folded(name), []
+        )
+        return self._likeliest(found, labels)
 
     def media(self, labels: Annotation) -> Media | None:
-        """Return the video that `labels` name, else their images, else what lies beside them."""
+        """Return the video that `labels` name, else their images. Only the nameless look around."""
         name = stem_of(labels.media)
-        named = self.video(name, labels) or self._likeliest(
-            self._sequences_named.get(folded(name), []), labels
-        )
-        return named or (self.beside(labels) if labels.counts == "position" else None)
+        if named := self.video(name, labels) or self._sequence(name, labels):
+            return named
+        if labels.counts != "position":
+            return None
+        names_a_video = stated_path(labels.media).suffix.lower() in VIDEO_SUFFIXES
+        return self._named_as(labels) if names_a_video else self.beside(labels)
 
     def beside(self, labels: Annotation) -> Media | None:
-        """Return the only reel in the label file's folder, or one named as the file or folder."""
-        home = labels.origin.parent
-        home = home.parent if folded(home.name) in ("gt", "annotations") else home
-        for name in (labels.origin.stem, home.name):
-            if video := self.video(name, labels):
-                return video
-        if labels.origin.suffix.lower() == ".mat":
-            return None
-        near = self._media_under.get(home, [])
+        """Return the video named as the label file or its folder, or the only one nearest it."""
+        if (video := self._named_as(labels)) or labels.origin.suffix.lower() == ".mat":
+            return video
+        folder = self._files.parts(labels.origin.parent)
+        around = (self._media_under.get(folder[:depth]) for depth in range(len(folder), -1, -1))
+        near = next(filter(None, around), [])
         return near[0] if len(near) == 1 else None
 
+    def _named_as(self, labels: Annotation) -> Path | None:
+        folders = (
+            name for name in labels.origin.parts[-2::-1] if folded(name) not in LABEL_FOLDERS
+        )
+        names = labels.origin.stem, next(folders)
+        return next(filter(None, (self.video(name, labels) for name in names)), None)
+
+    def _sequence(self, name: str, labels: Annotation) -> ImageSequence | None:
+        return self._likeliest(self._sequences_named.get(folded(name), []), labels)
+
     @cached_property
-    def _media_under(self) -> dict[Path, list[Media]]:
-        """By folder: its videos, or if it has none, its runs."""
-        return _by_ancestor(self.sequences) | _by_ancestor(self.videos)
+    def _media_under(self) -> dict[tuple[str, ...], list[Media]]:
+        """By folder: its videos, or if it has none, its sequences."""
+        under: dict[tuple[str, ...], list[Media]] = {}
+        for kind in (self.sequences, self.videos):
+            own = defaultdict(list)
+            for media in kind:
+                parts = self._files.parts(path_of(media))
+                for depth in range(len(parts) + 1):
+                    own[parts[:depth]].append(media)
+            under |= own
+        return under
+
+    @cached_property
+    def _videos_by_letters(self) -> dict[str, list[Path]]:
+        """An upload loses its name's spaces and brackets, and an unusual ending stays on."""
+        named = defaultdict(list)
+        for video in self.videos:
+            for name in {_letters(video.stem), _letters(video.name)} - {""}:
+                named[name].append(video)
+        return named
 
     @cached_property
     def _images_named(self) -> dict[str, list[Path]]:
@@ -104,33 +131,29 @@ class MediaIndex:
             path = path_of(candidate)
             own, folders = [folded(p) for p in reversed(path.parts)], self._files.parts(path.parent)
             return (
-                _shared_start(own[1:], stated[1:]),
+                shared_start(own[1:], stated[1:]),
                 split is not None and self._files.split_of(path) == split,
                 len(set(folders) & set(origin)),
-                _shared_start(folders, origin),
+                shared_start(folders, origin),
                 own[:1] == stated[:1],
                 "image" in own[1],  # beside JPEGImages, VOC has masks of the same names
-                -len(folders),
+                0 if path in self._is_video else -len(folders),
             )
 
         first, second = sorted(candidates, key=likeness, reverse=True)[:2]
-        if likeness(first) == likeness(second):
+        if likeness(first) == likeness(second) and not _are_copies(first, second):
             raise InputError(
                 f"{labels.origin}: could mean {path_of(first)} or {path_of(second)}. Keep one."
             )
         return first
 
 
-def _shared_start(a: Sequence[str], b: Sequence[str]) -> int:
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(a, b, strict=False))))
+def _are_copies(a: Media, b: Media) -> bool:
+    return isinstance(a, Path) and isinstance(b, Path) and filecmp.cmp(a, b, shallow=False)
 
 
-def _by_ancestor(media_list: Sequence[Media]) -> dict[Path, list[Media]]:
-    under = defaultdict(list)
-    for media in media_list:
-        for folder in (path_of(media), *path_of(media).parents):
-            under[folder].append(media)
-    return under
+def _letters(name: str) -> str:
+    return re.sub(r"[^-\w.]", "", folded(name).replace(" ", "_"))
 
 
 def _by_name[Found: Media](media_list: Sequence[Found]) -> dict[str, list[Found]]:

@@ -54,6 +54,17 @@ def read_lines(path: Path, limit: int = MAX_BYTES) -> list[str]:
     return [line.strip() for line in decoded(read_bytes(path, limit)).splitlines() if line.strip()]
 
 
+def read_rows(path: Path) -> list[list[str]]:
+    """Return the cells of a table with no header. Beside `;` or a tab, a comma is a decimal one."""
+    rows = []
+    for line in read_lines(path):
+        line = line.replace('"', "")
+        line = line.replace(",", ".") if re.search(r"[;\t]\s*\S", line) else line
+        if cells := line.rstrip(",; \t"):
+            rows.append(re.split(r" *[,;\t] *| +", cells))
+    return rows
+
+
 def read_json(path: Path) -> Any:
     return json.loads(read_bytes(path))
 

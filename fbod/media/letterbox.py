@@ -17,18 +17,22 @@ Side = Annotated[int, Interval(ge=SIZE_MULTIPLE, le=8192), MultipleOf(SIZE_MULTI
 class Letterbox:
     source: tuple[int, int]  # width, height
     target: tuple[int, int]
-    scaled: bool = True  # else the frame is only padded
+    zoom: float | None = None  # in place of filling the target
 
     @property
     def inner(self) -> tuple[int, int]:
         """The size of the picture between the grey bars."""
         (width, height), (room_x, room_y) = self.source, self.target
-        if not self.scaled:
-            return self.source
+        if self.zoom:
+            return max(1, round(width * self.zoom)), max(1, round(height * self.zoom))
         # Whole numbers only: in floats, 720 * (672 / 1280) may floor to 377.
         if room_x * height <= room_y * width:
             return room_x, max(1, height * room_x // width)
         return max(1, width * room_y // height), room_y
+
+    @property
+    def scale(self) -> float:
+        return max(self.inner) / max(self.source)
 
     @property
     def offset(self) -> tuple[int, int]:

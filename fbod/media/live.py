@@ -11,12 +11,14 @@ import cv2
 import numpy as np
 
 from fbod.errors import without_credentials
-from fbod.media.footage import HEADER_SLACK_SECONDS, Frames, open_capture, size_and_rate
+from fbod.media.frames import Frame
+from fbod.media.video import BAD_PACKETS, open_capture, size_and_rate
 from strategies.errors import InputError
 
 SILENCE_SECONDS = 10  # after which a connection counts as broken
 REJOIN_SECONDS = 30.0
-BAD_PACKETS, BAD_PACKET_SECONDS = 250, 1.0  # in a row, after which it does too
+BAD_PACKET_SECONDS = 1.0  # of packets that do not decode, after which it does too
+HEADER_SLACK_SECONDS = 0.5  # many containers only estimate their length
 
 log = logging.getLogger("fbod")
 
@@ -43,13 +45,13 @@ class Stream:
     def file_of(self, frame: int) -> str:
         return self.path
 
-    def play(self) -> Frames:
+    def play(self) -> Iterator[Frame]:
         length = self.capture.get(cv2.CAP_PROP_FRAME_COUNT)  # only a recording has one
         images, frame, first = self._read(self.capture), 0, None
         while True:
             for image in images:
                 first = image if first is None else first
-                yield frame, image
+                yield Frame(frame, frame / self.rate, image)
                 frame += 1
             if length > 0 and length - frame <= min(HEADER_SLACK_SECONDS * self.rate, length / 8):
                 return

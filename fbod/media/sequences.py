@@ -15,6 +15,8 @@ from fbod.storage.cache import disk_cached
 from strategies.errors import InputError
 
 NUMBERED = re.compile(r"(.*?)[-_ .]*(?:frame[-_ ]*)?(\d{1,9})", re.IGNORECASE | re.DOTALL)
+ROBOFLOW = re.compile(r"(.+?)(?:_(?:jpe?g|png|bmp|webp))?\.rf\.[0-9a-z]{16,}", re.IGNORECASE)
+CVAT_FRAME = re.compile(r"frame_\d{6}")  # its name for a video's frame, from 0
 COMPARED_PAIRS = 5
 THUMBNAIL = (32, 32)
 ALIKE = 0.3  # the change between two thumbnails, against their contrast
@@ -22,8 +24,14 @@ ALIKE = 0.3  # the change between two thumbnails, against their contrast
 
 def stem_and_number(stem: str) -> tuple[str, int | None]:
     """Split `bird_1_000012` into `bird_1` and 12. `frame_000012` has no name of its own."""
-    match = NUMBERED.fullmatch(stem)
+    match = NUMBERED.fullmatch(original_of(stem) or stem)
     return (match[1], int(match[2])) if match else (stem, None)
+
+
+def original_of(stem: str) -> str | None:
+    """Roboflow exports `a.jpg`, and each augmented copy of it, as `a_jpg.rf.HASH.jpg`."""
+    match = ROBOFLOW.fullmatch(stem)
+    return match[1] if match else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +54,12 @@ class ImageSequence:
     def looks_like_video(self) -> bool:
         """Names cannot tell, as cameras number their photographs too. Neighbours' pixels can."""
         pairs = [(a, b) for (_, a), (_, b) in pairwise(self.numbered)]
-        if not pairs or len(dict(self.numbered)) < len(self.numbered):
-            return False
-        sample = pairs[:: max(1, len(pairs) // COMPARED_PAIRS)][:COMPARED_PAIRS]
-        return disk_cached(_mostly_alike, [path for pair in sample for path in pair])
+        return len(dict(self.numbered)) == len(self.numbered) and mostly_alike(pairs)
+
+
+def mostly_alike(pairs: list[tuple[Path, Path]]) -> bool:
+    sample = pairs[:: max(1, len(pairs) // COMPARED_PAIRS)][:COMPARED_PAIRS]
+    return bool(sample) and disk_cached(_mostly_alike, [path for pair in sample for path in pair])
 
 
 def sequences_among(images: Iterable[Path]) -> list[ImageSequence]:

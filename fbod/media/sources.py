@@ -5,15 +5,10 @@ from pathlib import Path
 
 from fbod.diagnostics import Diagnostics
 from fbod.media.files import Files
-from fbod.media.footage import (
-    IMAGE_SUFFIXES,
-    VIDEO_SUFFIXES,
-    Footage,
-    Images,
-    Video,
-)
+from fbod.media.footage import IMAGE_SUFFIXES, Footage, Images
 from fbod.media.live import Stream
 from fbod.media.sequences import sequences_among
+from fbod.media.video import Video
 from strategies.errors import InputError
 
 Source = Footage | Stream
@@ -32,9 +27,10 @@ def footage_at(path: Path, stills: bool, diagnostics: Diagnostics) -> list[Foota
     if not path.is_dir():
         raise InputError(f"{path}: no such file or folder.")
     files, found, framed = Files(path), list[Footage](), set[Path]()
-    videos, images = files.ending(VIDEO_SUFFIXES), files.ending(IMAGE_SUFFIXES)
+    videos, images = files.videos, files.ending(IMAGE_SUFFIXES)
     if not (videos or images):
         raise InputError(f"{path}: holds no video and no image.")
+    files.count_passed_over(diagnostics.left_out)
     for sequence in [] if stills else sequences_among(images):
         with diagnostics.catching_faults():
             if sequence.looks_like_video():

@@ -3,11 +3,13 @@
 import gc
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from fbod.runtime.threads import repeating
 
 WARM_UP_CALLS = 2  # cuDNN chooses its kernels in these, and the compiler runs
 CALLS_IN_FLIGHT = 4
@@ -149,3 +151,12 @@ def _without_collecting() -> Iterator[None]:
 
 def make_executor(device: torch.device, capture: bool) -> Executor:
     return GpuExecutor(device, capture) if device.type == "cuda" else Executor()
+
+
+def busy() -> AbstractContextManager[None]:
+    """Count a block of other work, such as decoding, as activity."""
+
+    def note() -> None:
+        Executor.activity += 1
+
+    return repeating(note, 0.5)

@@ -42,12 +42,12 @@ def _use_threads(count: int) -> None:
     torch.set_num_threads(count)
 
 
-def prefetched[Item](items: Iterable[Item]) -> Generator[Item]:
-    """Produce `items` on another thread, a few ahead: decoding and the network then overlap."""
-    ahead: queue.Queue[tuple[str, Any]] = queue.Queue(PREFETCHED)
+def prefetched[Item](*sources: Iterable[Item]) -> Generator[Item]:
+    """Produce each source's items on a thread, a few ahead: decoding and the network overlap."""
+    ahead: queue.Queue[tuple[str, Any]] = queue.Queue(PREFETCHED + len(sources))
     abandoned = threading.Event()
 
-    def produce() -> None:
+    def produce(items: Iterable[Item]) -> None:
         try:
             for item in items:
                 ahead.put(("item", item))
@@ -57,18 +57,21 @@ def prefetched[Item](items: Iterable[Item]) -> Generator[Item]:
         except Exception as error:
             ahead.put(("error", error))
 
-    producer = threading.Thread(target=produce, daemon=True)
-    producer.start()
+    producers = [threading.Thread(target=produce, args=[s], daemon=True) for s in sources]
+    for producer in producers:
+        producer.start()
     try:
-        while (message := ahead.get())[0] == "item":
-            yield message[1]
-        if message[0] == "error":
-            raise message[1]
+        for _ in producers:
+            while (message := ahead.get())[0] == "item":
+                yield message[1]
+            if message[0] == "error":
+                raise message[1]
     finally:
         abandoned.set()
         while not ahead.empty():
             ahead.get_nowait()
-        producer.join(timeout=2)  # a stalled stream may never give another frame
+        for producer in producers:
+            producer.join(timeout=2)  # a stalled stream may never give another frame
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import numpy as np
 from annotated_types import Ge, Interval, MultipleOf
 from filelock import FileLock
 
-from fbod.media.footage import open_writer
+from fbod.media.video import open_writer
 from fbod.runtime.seeds import derive_seed
 from fbod.storage.atomic import atomic_write, draft_folder, remove_drafts
 from fbod.storage.cache import cache_folder

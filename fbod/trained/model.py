@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
 import torch
-from annotated_types import Interval, Len
+from annotated_types import Gt, Interval, Len
 from pydantic import TypeAdapter
 
 from fbod.batching.frameset import FrameSet
@@ -45,6 +45,7 @@ class TrainedModel:
     classifiers: Annotated[int, Interval(ge=1, le=2)] = 1
     threshold: Share = CONFIDENT  # the score with the best F1 on the selection clips
     stills: bool = False  # whether it was trained on still images
+    scale: Annotated[float, Gt(0)] | None = None  # the least by which its frames were resized
     # The discrepancy of its heads or peers that counts as uncertainty, with its parameters.
     discrepancy: dict[str, Any] = field(default_factory=lambda: {"pick_discrepancy": "l2"})
     labelled: LabelledFrames = field(default_factory=LabelledFrames)  # in its data set
@@ -65,9 +66,11 @@ class TrainedModel:
         runner.load(self.peers[self.detecting_peer if peer is None else peer])
         return runner
 
-    def pipeline(self, confidence: float | None = None, tiled: bool = False) -> DetectionPipeline:
+    def pipeline(
+        self, confidence: float | None = None, tiled: bool | None = None
+    ) -> DetectionPipeline:
         cut = self.threshold if confidence is None else checked(Share, confidence, "confidence")
-        return DetectionPipeline(self.runner(), self.size, self.names, cut, tiled)
+        return DetectionPipeline(self.runner(), self.size, self.names, cut, tiled, self.scale)
 
     def sources(self, target: str | Path, diagnostics: Diagnostics) -> Sequence[Source]:
         return [Stream.open(str(target))] if is_live(target) else self.footage(target, diagnostics)
@@ -76,7 +79,7 @@ class TrainedModel:
         return footage_at(Path(path), self.stills or not self.context.reach, diagnostics)
 
     def detect(
-        self, target: str | Path, confidence: float | None = None, tiled: bool = False
+        self, target: str | Path, confidence: float | None = None, tiled: bool | None = None
     ) -> Iterator[Detections]:
         """Yield each frame's detections in a video, an image, a folder or a live stream."""
         sources = self.sources(target, Diagnostics())

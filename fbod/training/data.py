@@ -1,6 +1,7 @@
 """A data set at the size that it is trained at."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,7 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from fbod.batching.frameset import FrameSet
-from fbod.data.dataset import Dataset
+from fbod.data.dataset import ROLES, Dataset
+from fbod.diagnostics import Diagnostics
+from fbod.labels.clip import require_whole
 from fbod.labels.labelled_frames import LabelledFrames
 from fbod.trained.model import TrainedModel
 
@@ -19,8 +22,18 @@ class TrainingData:
     size: tuple[int, int]
 
     def frames(self, role: str) -> FrameSet:
-        """Decode the clips of `role`, unless the cache holds them."""
         return FrameSet(getattr(self.dataset, role), self.size, len(self.dataset.names))
+
+    def prepare(self, crops: Collection[int | None]) -> int:
+        """Decode what training on these `crops` needs, and check the rest. Return its bytes."""
+        train = self.frames("train")
+        stores = [train.store(crop) for crop in crops]
+        for role in ROLES[1:]:
+            if (own := self.frames(role).stores).are_small:
+                stores.append(own.whole)
+            else:
+                require_whole(getattr(self.dataset, role), Diagnostics())
+        return sum(pixels.bytes for pixels in {store.pixels for store in stores})
 
     def windows(self, role: str) -> int:
         return sum(len(clip.frames) for clip in getattr(self.dataset, role))

@@ -11,6 +11,7 @@ from torch import Tensor
 from fbod.evaluation import metrics
 from fbod.evaluation.metrics import Matches
 from fbod.inference.runner import Weights
+from fbod.media.letterbox import Letterbox
 from fbod.models import ModelSpec
 from fbod.models.recipe import Recipe
 from fbod.trained.model import TrainedModel
@@ -113,6 +114,7 @@ class Pipeline:
             classifiers=self.trainer.classifiers,
             threshold=selection[peer].best_cut(),
             stills=data.dataset.stills,
+            scale=min(Letterbox(c.footage.size, data.size).scale for c in data.dataset.train),
         )
 
     def _grades(self, grader: PriorSpec | None) -> Tensor:

@@ -16,7 +16,7 @@ from fbod.inference.runner import Runner, collect, in_full_batches
 def score_boxes(peers: Sequence[Runner], frames: FrameSet, crop: int | None) -> Tensor:
     """Return (peers, 2, boxes), unaugmented: on whole frames, or on a crop around each box."""
     frame_pixels = np.count_nonzero(frames.box_counts) * math.prod(frames.size)
-    if crop and len(frames.boxes) * crop**2 > frame_pixels:
+    if crop and len(frames.boxes) * crop**2 > frame_pixels and frames.store(crop).sites is None:
         crop = None  # in crowded frames, the crops would hold more pixels than the frames do
     first = peers[0]
     context = first.detector.context

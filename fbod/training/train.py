@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fbod.data.dataset import Dataset
+from fbod.data.dataset import MAX_TRAINING_FRAMES, Dataset
 from fbod.data.sizing import input_size, large_side
 from fbod.evaluation.evaluate import evaluate
 from fbod.inference.runner import Weights
@@ -50,6 +50,7 @@ def train(
     size: tuple[int, int] | None = None,
     prior: PriorBoxes = "all",
     seed: int = 0,
+    max_frames: int = MAX_TRAINING_FRAMES,
     **training: Any,
 ) -> TrainedModel:
     """Train each peer's prior and then the paced stage. `training` takes the fields of `Recipe`.
@@ -63,6 +64,9 @@ def train(
     if strategy is not None:
         rehearse(strategy)
     dataset = dataset if spec.meta_model().many_classes else dataset.as_one_class()
+    notes, dataset = len(dataset.notes), dataset.at_most(max_frames)
+    for note in dataset.notes[notes:]:
+        logging.getLogger("fbod").warning(note)
     data = TrainingData(dataset, input_size(dataset.train, size, []))
     windows, side = data.windows("train"), large_side(dataset.train, data.size)
     recipe = replace(spec.meta_model().recipe.suited_to(windows, side, training), **training)

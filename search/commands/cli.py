@@ -187,7 +187,10 @@ def detect(
     confidence: Annotated[
         float | None, Option(min=0, max=1, metavar="C", help="Default: the model's threshold.")
     ] = None,
-    tile: Annotated[bool, Option("--tile", help="Search large frames at full resolution.")] = False,
+    tile: Annotated[
+        bool | None,
+        Option(help="Search tiles at full resolution. Default: also tile larger frames."),
+    ] = None,
     annotated: Annotated[Path | None, Option(metavar="FILE.mp4", help="Draw the boxes.")] = None,
     coco: Annotated[Path | None, Option(metavar="FILE.json", help="Also write COCO JSON.")] = None,
     events: Annotated[
@@ -277,14 +280,21 @@ def blur(
 
 @app.command()
 def cache(clear: Annotated[bool, Option("--clear", help="Delete them.")] = False) -> None:
-    """Show how much disk the decoded frames take."""
-    from fbod.batching.frame_cache import cache_files, clear_frame_cache
-    from fbod.storage.cache import cache_folder
+    """Show how much disk the cache takes."""
+    from fbod.storage.archives import clear_unpacked, unpacked_bytes
+    from fbod.storage.cache import cache_files, cache_folder, cache_limit, clear_cache
 
     if clear:
-        clear_frame_cache()
+        clear_cache()
+        clear_unpacked()
     size = sum(path.stat().st_size for path in cache_files())
-    _console().print(f"{cache_folder()} holds {size / 1e6:,.0f} MB of decoded frames.")
+    zips = (
+        f" Unpacked ZIP files take {own / 1e6:,.0f} MB more." if (own := unpacked_bytes()) else ""
+    )
+    _console().print(
+        f"{cache_folder()} holds {size / 1e6:,.0f} MB of decoded frames, of at most "
+        f"{cache_limit() / 1e9:g} GB.{zips}"
+    )
 
 
 def execute(arguments: list[str], errors: TextIO) -> int:

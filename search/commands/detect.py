@@ -24,19 +24,23 @@ class Outputs:
     coco: Path | None
     events: Path | None
 
+    @property
+    def results(self) -> Path | None:
+        return self.coco and self.coco.with_suffix(".results.json")
+
 
 def detect(
     model: TrainedModel,
     target: str,
     outputs: Outputs,
     confidence: float | None,
-    tiled: bool,
+    tiled: bool | None,
     console: Console,
 ) -> list[str]:
     """Return what was wrong with any file that could not be read to its end."""
     diagnostics, live, started = Diagnostics(keep_going=True), is_live(target), time.perf_counter()
     sources, pipeline = model.sources(target, diagnostics), model.pipeline(confidence, tiled)
-    refuse_overwriting(outputs.table, outputs.video, outputs.coco)
+    refuse_overwriting(outputs.table, outputs.video, outputs.coco, outputs.results)
     require_empty(outputs.events)
     frames = boxes = 0
     with ExitStack() as stack, console.status("Detecting") as status:
@@ -49,9 +53,11 @@ def detect(
         blocks = [writers.table(table, live)]
         if outputs.video:
             blocks.append(writers.annotated_video(outputs.video))
-        if outputs.coco:
+        if outputs.coco and outputs.results:
             coco = stack.enter_context(output(outputs.coco))
             blocks.append(writers.coco(coco, model.names, Path(target)))
+            results = stack.enter_context(output(outputs.results))
+            blocks.append(writers.coco_results(results, model.names))
         if outputs.events:
             blocks.append(writers.events(outputs.events, live))
         takers = list(map(stack.enter_context, blocks))
@@ -65,6 +71,8 @@ def detect(
         except KeyboardInterrupt:
             if not live:  # for a stream, this is how it ends
                 raise
+    for note in diagnostics.notes:
+        console.print(note)
     console.print(
         f"{boxes:,} detections above {pipeline.confidence:.3f} in {frames:,} frames, at "
         f"{frames / (time.perf_counter() - started):.0f} frames a second: {outputs.table}"

@@ -7,7 +7,6 @@ from statistics import fmean
 
 from rich.console import Console
 
-from fbod.data.dataset import ROLES
 from fbod.storage.formats import is_whole
 from search.config.experiment import Experiment
 from search.config.setting import Setting
@@ -42,7 +41,7 @@ def print_estimate(console: Console, experiment: Experiment, context: SearchCont
     leaders = {job.trial.label: job for job in jobs if isinstance(job, TrialJob)}.values()
     disk = FIXED_BYTES + sum(work.bytes(timing) for work, timing in costs)
     disk += sum(job.trial.peers * timings[_shape(job)].model_bytes for job in leaders)
-    cache = sum(context.data.frames(role).path.stat().st_size for role in ROLES)
+    cache = context.data.prepare(experiment.crops)
     may_end_early = experiment.search.time_budget or experiment.search.prune
     cut = " Pruning or the time budget may shorten it." if may_end_early else ""
     console.print(f"Time: about {duration(seconds)} ({seconds:.0f} s), {resources}.{cut}")

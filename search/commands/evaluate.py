@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from rich.console import Console
 
-from fbod.data.dataset import read_test_clips
+from fbod.data.unseen import read_test_clips
 from fbod.diagnostics import Diagnostics
 from fbod.evaluation.detection import detect
 from fbod.evaluation.evaluate import truth_of
@@ -15,13 +15,16 @@ from fbod.evaluation.metrics import Matches
 from fbod.evaluation.operating import at_threshold
 from fbod.trained.model import TrainedModel
 from search.config.sections import Data
+from search.store import legacy
 from search.wording import PROTOCOLS, first_few
 
 
 def evaluate(model: TrainedModel, path: Path, data: Data, as_json: bool, console: Console) -> None:
     diagnostics = Diagnostics()
     classes = data.classes or model.label_names
-    clips = read_test_clips(path, classes, model.studied, diagnostics, **data.layout)
+    clips = read_test_clips(
+        path, classes, model.studied, diagnostics, legacy.hold_out, **data.layout
+    )
     frames = model.frames(clips)
     windows = np.arange(len(frames))
     (found,), truth = detect([model.runner()], frames, windows), truth_of(frames, windows)

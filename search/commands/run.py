@@ -160,8 +160,7 @@ def _prepare(experiment: Experiment, data: SearchData, console: Console) -> None
     for setting in experiment.settings:
         setting.model.meta_model().fetch()
     with console.status("Decoding the footage"):
-        for role in ROLES:
-            data.frames(role)
+        data.prepare(experiment.crops)
 
 
 def _conclude(

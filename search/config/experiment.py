@@ -1,10 +1,11 @@
 """A whole experiment file, checked."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 from fbod.active.cycles import Labelling
+from fbod.labels.assembly import Layout
 from search.config.corners import corner_settings
 from search.config.entry import Entry, Space, read_entry, read_model, read_training
 from search.config.plugins import Plugin, load_installed_plugins
@@ -42,6 +43,11 @@ class Experiment:
     @property
     def settings(self) -> list[Setting]:
         return [setting for settings in self.corners.values() for setting in settings]
+
+    @property
+    def crops(self) -> set[int | None]:
+        """None stands for whole frames, on which a label budget also scores its pool."""
+        return {None if self.labelling else setting.recipe.crop for setting in self.settings}
 
     @property
     def many_classes(self) -> bool:
@@ -86,7 +92,7 @@ def read_data_keys(path: Path, overrides: Sequence[str]) -> Data:
     root = Node(None, "", "--set", Path.cwd())
     apply_overrides(root, overrides)
     data = root.children(["data"]).get("data", root.child("data", None))
-    keys = data.children(["format", "stills", "first_frame", "classes", "size"])
+    keys = data.children([*(each.name for each in fields(Layout)), "classes", "size"])
     data.value = keys | {"path": data.child("path", str(path))}
     return read_section(Data, data)
 

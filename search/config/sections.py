@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge, Gt, Interval
 from pydantic import AfterValidator, BeforeValidator
 
-from fbod.data.dataset import FrameStep
+from fbod.data.dataset import MAX_TRAINING_FRAMES, FrameStep, MaxFrames
 from fbod.data.label_noise import LabelNoise
 from fbod.evaluation.metrics import Protocol
-from fbod.labels.assembly import Layout
+from fbod.labels.assembly import BoxSide, Layout
 from fbod.labels.formats import FormatName
 from fbod.media.letterbox import Side
 from fbod.synthetic.dataset import Synthetic
@@ -64,6 +64,9 @@ class Data:
     format: list[FormatName] | None = None
     stills: bool | None = None
     first_frame: Literal[0, 1] | None = None
+    box: BoxSide | None = None
+    groups: list[list[str]] | None = None
+    max_frames: MaxFrames = MAX_TRAINING_FRAMES
 
     def __post_init__(self) -> None:
         if (self.path is None) == (self.synthetic is None):

@@ -88,10 +88,13 @@ def _measure(state: WorkerState, setting: Setting) -> Timing:
         )
         next(part.run(stage, recipe))
 
+    def search(count: int) -> None:
+        evaluate(peers, selection.part(np.arange(count)))
+
     for _ in range(3):
         train(windows)
         score_boxes(peers, head(windows), recipe.crop)
-        evaluate(peers, selection, sampled)
+        search(sampled)
     warm_up = time.perf_counter() - started
 
     def per_window(action: Callable[[int], object], least: int, most: int) -> float:
@@ -108,7 +111,7 @@ def _measure(state: WorkerState, setting: Setting) -> Timing:
     return Timing(
         training=per_window(train, windows, len(frames)) * len(frames),
         scoring=per_window(score, windows, len(frames)) * len(frames),
-        frame=per_window(lambda n: evaluate(peers, selection, n), sampled, len(selection)),
+        frame=per_window(search, sampled, len(selection)),
         warm_up=warm_up,
         model_bytes=sum(tensor.nbytes for tensor in weights.values()),
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from fbod.data.dataset import ROLES, fingerprint, read_dataset
+from fbod.data.dataset import ROLES, fingerprint
 from fbod.data.sizing import input_size
 from fbod.storage.formats import FORMAT_VERSION
 from fbod.training.data import TrainingData
@@ -24,12 +24,12 @@ class SearchData(TrainingData):
         cls, config: Data, many_classes: bool = False, first_format: int = FORMAT_VERSION
     ) -> "SearchData":
         path = config.synthetic.folder() if config.synthetic else config.path
-        dataset = read_dataset(str(path), config.classes, **config.layout)
+        dataset = legacy.read_dataset(Path(str(path)), config, first_format)
         dataset = dataset if many_classes else dataset.as_one_class()
         dataset = legacy.dataset(dataset, first_format)
         # Noise comes first, so that a box is spoilt alike at every frame step.
         spoilt = [config.label_noise.spoil(clip) for clip in dataset.train]
-        dataset = legacy.every(replace(dataset, train=spoilt), config.frame_step, first_format)
+        dataset = legacy.thinned(replace(dataset, train=spoilt), config, first_format)
         for role in ROLES[:2]:
             if not any(len(clip.objects) for clip in getattr(dataset, role)):
                 raise InputError(

@@ -11,12 +11,26 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fbod.data.dataset import Dataset
+from fbod.data.dataset import Dataset, read_by
+from fbod.data.splitting import (
+    HELD_OUT_SHARE,
+    Parts,
+    divide_by_scene,
+    draw,
+    hold_out_the_end,
+    roles_of,
+)
+from fbod.diagnostics import Diagnostics
 from fbod.evaluation.metrics import Matches
+from fbod.labels.assembly import Layout
 from fbod.labels.clip import Clip
+from fbod.labels.reading import Conventions
+from fbod.labels.split_names import Located
+from fbod.media.files import Files
 from fbod.models.recipe import Recipe
 from fbod.trained.model import TrainedModel, load_model
 from fbod.training.data import TrainingData
+from search.config.sections import Data
 
 DEFAULT_AUGMENTATION: dict[int, Any] = {1: "light", 2: "rich"}
 
@@ -58,15 +72,51 @@ def default_recipe(usual: Recipe, suited: Recipe, first_format: int) -> Recipe:
     return recipe
 
 
-def every(dataset: Dataset, step: int, first_format: int) -> Dataset:
-    """Before format 3, `frame_step` also thinned frames that stand alone."""
-    if first_format >= 3:
-        return dataset.every(step)
-    return replace(
-        dataset,
-        train=[clip.every(step) for clip in dataset.train],
-        selection=[clip.every(step) for clip in dataset.selection],
-    )
+def read_dataset(path: Path, config: Data, first_format: int) -> Dataset:
+    """Before format 4, ZIP files were passed over, and splits were made from names alone."""
+    conventions, divide = Conventions(), divide_by_scene
+    if first_format < 4:
+        conventions, divide = Conventions(unpacks=False, naming=_name_splits), _divide_by_name
+    return read_by(conventions, divide, path, config.classes, Layout(**config.layout))
+
+
+def hold_out(clips: list[Clip], role: str, root: Path, notes: list[str]) -> Parts:
+    """Before format 4, each clip was set aside by the hash of its own name."""
+    with_boxes = sorted(draw(role, clip) for clip in clips if len(clip.boxes))
+    if len(with_boxes) < 2:
+        return hold_out_the_end(clips, role, root, notes)
+    limit = min(max(HELD_OUT_SHARE, with_boxes[0]), with_boxes[-2])
+    held = [clip for clip in clips if draw(role, clip) <= limit]
+    notes.append(f"Set {len(held)} of {len(clips)} training clips aside for {role}.")
+    return [clip for clip in clips if draw(role, clip) > limit], held
+
+
+def _divide_by_name(
+    splits: dict[str, list[Clip]], root: Path, layout: Layout, diagnostics: Diagnostics
+) -> list[list[Clip]]:
+    return roles_of(splits, hold_out, root, diagnostics.remarks)
+
+
+def _name_splits(located: Located, files: Files) -> list[str]:
+    """Any word in a label file's name counted, and YOLO's `data.yaml` did not."""
+    return [
+        labels.split
+        or (None if labels.relative else labels.hint)
+        or files.split_of(labels.origin)
+        or files.split_of(path)
+        or "train"
+        for labels, path in located
+    ]
+
+
+def thinned(dataset: Dataset, config: Data, first_format: int) -> Dataset:
+    """Before format 4, `frame_step` thinned sparse boxes too, and before 3 even lone frames."""
+    step = config.frame_step
+    if first_format >= 4:
+        return dataset.every(step).at_most(config.max_frames)
+    gaps = np.concatenate([np.diff(clip.frames) for clip in dataset.train + dataset.selection])
+    lone = step * int(gaps.min()) if len(gaps) and first_format == 3 else np.inf
+    return dataset.changed(lambda clip: clip.every(step, lone))
 
 
 def dataset(dataset: Dataset, first_format: int) -> Dataset:

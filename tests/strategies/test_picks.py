@@ -16,7 +16,7 @@ from search.config.plugins import Plugin
 from search.results.savings import labels_saved
 from strategies import Found, Pool, make_strategy
 from strategies.registry import PICKS
-from tests.conftest import ROOT, SMALL_RETINANET, TINY
+from tests.conftest import ROOT, SMALL_RETINANET, TINY, shown
 
 PPAL = ROOT / "examples/plugins/ppal.py"
 CPU = torch.device("cpu")
@@ -151,7 +151,7 @@ def test_labels_outside_the_labelled_set_change_nothing(tiny_dataset, ppal, name
 
 def test_entropy_is_the_mean_over_the_top_hundredth_of_the_cells(tiny_model, tiny_frames):
     runner, part = fbod.load_model(tiny_model).runner(CPU), tiny_frames.part(np.arange(5))
-    windows = part.pixels(CPU)[part.rows(np.arange(5), runner.detector.context)]
+    windows = shown(part, range(5), runner.detector.context)
     p = runner.predict(windows).logits.flatten(1).double().sigmoid().numpy()
     entropy = np.sort(-p * np.log(p) - (1 - p) * np.log(1 - p))[:, -4:]  # of 24 × 16 cells
     got, _ = assess(PICKS["entropy"].function(), [runner], part, None)

@@ -8,7 +8,9 @@ from xml.etree import ElementTree
 from fbod.diagnostics import Diagnostics
 from fbod.labels.annotation import Annotation
 from fbod.labels.formats import (
+    anti_uav,
     coco,
+    counted,
     cvat,
     label_studio,
     labelme,
@@ -24,12 +26,15 @@ from strategies.errors import InputError
 
 FormatName = Literal[
     "fbd-sv", "matlab", "imagenet-vid", "voc", "coco", "yolo", "cvat", "mot", "labelme",
-    "label-studio", "csv",
+    "label-studio", "csv", "anti-uav", "drone-vs-bird", "nps-drones", "visdrone",
 ]  # fmt: skip
 
 # FBD-SV-2024 holds its labels in two forms, so these two win over whatever else is there.
 FIRST_CHOICE = [voc.FBD_SV, matlab.MATLAB]
-BY_FILE = [coco.COCO, cvat.CVAT, mot.MOT, label_studio.LABEL_STUDIO, spreadsheet.CSV]
+BY_FILE = [
+    coco.COCO, cvat.CVAT, mot.MOT, label_studio.LABEL_STUDIO, spreadsheet.CSV, anti_uav.ANTI_UAV,
+    counted.DRONE_VS_BIRD, counted.NPS_DRONES, mot.VISDRONE,
+]  # fmt: skip
 BY_FOLDER = [voc.IMAGENET_VID, voc.VOC, yolo.YOLO, labelme.LABELME]  # these get what is left
 FORMATS = {each.name: each for each in FIRST_CHOICE + BY_FILE + BY_FOLDER}
 FIRST_NAMES = [each.name for each in FIRST_CHOICE]
@@ -40,19 +45,23 @@ Claims = dict[str, list[Path]]  # label files by format
 
 def label_files(files: Files, formats: Collection[str], only: Path | None) -> Claims:
     """Return the label files of `formats`, else of those found: under the root, or `only` one."""
-    if only and len(formats) == 1:
+    if only and only.is_file() and len(formats) == 1:
         return {name: [only] for name in formats}
     claims, taken = Claims(), set[Path]()
+
+    def is_wanted(path: Path) -> bool:
+        return only is None or path.is_relative_to(only)
+
     for each in FORMATS.values():
         if each in BY_FOLDER and each.name not in formats and claims.keys() & FIRST_NAMES:
             continue
-        paths = [path for path in each.claims(files) if only in (None, path) and path not in taken]
+        paths = [path for path in each.claims(files) if is_wanted(path) and path not in taken]
         if each in BY_FILE:
             taken.update(paths)
         if paths:
             claims[each.name] = paths
     if not claims or set(formats) - claims.keys():  # the labels may be there, but damaged
-        _check_syntax([only] if only else files.ending({".json", ".xml"}))
+        _check_syntax(list(filter(is_wanted, files.ending({".json", ".xml"}))))
     return claims
 
 
@@ -68,16 +77,10 @@ def recognise(
             f"{place}: holds labels as {found}. If they are the same labels, choose one with "
             f"data.format. If they label different frames, set it to [{', '.join(chosen)}]."
         )
-    zips = (path for path in files.ending({".zip"}) if only in (None, path))
-    packed = [path for path in zips if not path.with_suffix("").exists()]
     missing = [name for name in formats if name not in claims]
     if missing or not chosen:
         wanted = missing[0] if missing else f"any of {', '.join(FORMATS)}"
-        hint = "docs/data.md shows each layout."
-        if packed:
-            hint = f"Unpack {packed[0].name}, and any other ZIP file, into a folder of its own."
-        raise InputError(f"{place}: found no labels as {wanted}. {hint}")
-    diagnostics.left_out["ZIP files that have no unpacked folder of their name"] += len(packed)
+        raise InputError(f"{place}: found no labels as {wanted}. docs/data.md shows each layout.")
     for name in (name for name in claims if name not in chosen):
         diagnostics.left_out[f"{name} label files, which a list in data.format can add"] += len(
             claims[name]

@@ -19,20 +19,26 @@ from fbod.labels.annotation import (
     stated_size,
     turned,
 )
+from fbod.labels.media_index import stem_of
 from fbod.labels.parsing import files_like, read_xml
 from fbod.media.files import Files, split_named
 
 
 def _read(path: Path, files: Files, diagnostics: Diagnostics) -> Iterator[Annotation]:
     root = read_xml(path, "annotations")
+    sources = root.findall("meta//source")  # a project has several, and numbers their frames on
+    source = (sources[0].text or "").strip() if len(sources) == 1 else ""
     for image in root.findall("image"):
-        shapes = (_label(shape, shape.get("label"), diagnostics) for shape in image)
+        shapes = [
+            each for shape in image for each in _labels(shape, shape.get("label"), diagnostics)
+        ]
         yield Annotation(
             path,
             image.attrib["name"],
-            {0: list(filter(None, shapes))},
+            {0: shapes},
             size=stated_size(image.get("width"), image.get("height")),
             split=split_named([image.get("subset", "")]),
+            video=stem_of(source) if image.attrib["name"].startswith("frame_") else "",
         )
     if root.find("image") is None:
         yield _read_video(path, root, diagnostics)
@@ -61,17 +67,19 @@ def _read_video(path: Path, root: Element, diagnostics: Diagnostics) -> Annotati
 
 def _key(shape: Element, track: Element, diagnostics: Diagnostics) -> Key:
     gone = shape.get("outside") == "1"
-    label = None if gone else _label(shape, track.get("label"), diagnostics)
-    return frame_number(shape.attrib["frame"]), label, True
+    labels = [] if gone else _labels(shape, track.get("label"), diagnostics)
+    return frame_number(shape.attrib["frame"]), next(iter(labels), None), True
 
 
-def _label(shape: Element, name: str | None, diagnostics: Diagnostics) -> Label | None:
+def _labels(shape: Element, name: str | None, diagnostics: Diagnostics) -> list[Label]:
     def numbers(*keys: str) -> list[float]:
         return [float(shape.attrib[key]) for key in keys]
 
-    if shape.tag == "polygon":
-        points = (point.split(",") for point in shape.attrib["points"].split(";"))
-        return Label.of(around([float(x), float(y)] for x, y in points), name or "")
+    if shape.tag in ("polygon", "points"):
+        points = [list(map(float, point.split(","))) for point in shape.attrib["points"].split(";")]
+        if shape.tag == "points":
+            return [Label.at(x, y, name or "") for x, y in points]
+        return [Label.of(around(points), name or "")]
     if shape.tag == "box":
         x1, y1, x2, y2 = numbers("xtl", "ytl", "xbr", "ybr")
     elif shape.tag == "ellipse":
@@ -82,9 +90,8 @@ def _label(shape: Element, name: str | None, diagnostics: Diagnostics) -> Label 
         x2, y2 = x1 + width, y1 + height
     else:
         diagnostics.left_out["shapes that enclose no area"] += 1
-        return None
-    degrees, centre = float(shape.get("rotation", 0)), complex(x1 + x2, y1 + y2) / 2
-    return Label.of(turned((x1, y1, x2, y2), degrees, centre), name or "")
+        return []
+    return [Label.of(turned((x1, y1, x2, y2), float(shape.get("rotation", 0))), name or "")]
 
 
 CVAT = Format(

@@ -21,9 +21,11 @@ from fbod.labels.annotation import (
     stated_size,
     turned,
 )
+from fbod.labels.joining import LENGTH_SLACK
 from fbod.labels.parsing import files_like, read_json
-from fbod.media.files import Files
-from fbod.media.footage import VIDEO_SUFFIXES
+from fbod.media.files import VIDEO_SUFFIXES, Files
+from fbod.media.footage import Footage
+from fbod.media.video import ROUNDING_SECONDS, Video
 
 
 def _read(path: Path, files: Files, diagnostics: Diagnostics) -> Iterator[Annotation]:
@@ -34,7 +36,8 @@ def _read(path: Path, files: Files, diagnostics: Diagnostics) -> Iterator[Annota
         if done:
             results = max(done, key=lambda each: bool(each.get("ground_truth")))["result"]
             media = _media(task["data"])
-            read = _read_video if Path(media).suffix.lower() in VIDEO_SUFFIXES else _read_image
+            is_video = "video" in task["data"] or Path(media).suffix.lower() in VIDEO_SUFFIXES
+            read = _read_video if is_video else _read_image
             yield read(Annotation(path, media, {}, relative=True), results, diagnostics)
 
 
@@ -58,28 +61,49 @@ def _read_image(image: Annotation, results: list[Any], diagnostics: Diagnostics)
         if "points" in region:
             corners = around((x / 100, y / 100) for x, y in region["points"])
             boxes.append(Label.of(corners, _name(region)))
-        elif "height" in region:
+        elif "height" in region or "radiusX" in region:
             boxes.append(_box(region, _name(region), image.size or (1, 1)))
+        elif "x" in region:
+            boxes.append(Label.at(region["x"] / 100, region["y"] / 100, _name(region)))
         else:
             diagnostics.left_out["shapes that enclose no area"] += 1
     return image
 
 
 def _read_video(video: Annotation, results: list[Any], diagnostics: Diagnostics) -> Annotation:
-    tracks = []
-    for value in (result["value"] for result in results if result["type"] == "videorectangle"):
-        video.length = value.get("framesCount") or video.length
-        keys: list[Key] = [
-            (frame_number(key["frame"]) - 1, _box(key, _name(value), (1, 1)), key["enabled"])
-            for key in value["sequence"]
-        ]
-        last_frame, last_box, stays = max(keys, key=lambda key: key[0])
-        if stays and video.length and last_frame < video.length - 1:
-            keys.append((frame_number(video.length) - 1, last_box, False))
-        tracks.append(keys)
+    tracks = [result["value"] for result in results if result["type"] == "videorectangle"]
     video.counts, video.empty = "position", range(MAX_FRAMES)
-    video.frames = Tracks(tracks)
+    video.frames = Tracks([_keys(track, None) for track in tracks])
+    video.fitted = lambda footage: Tracks([_keys(track, footage) for track in tracks])
     return video
+
+
+def _keys(track: dict[str, Any], footage: Footage | None) -> list[Key]:
+    size = footage.size if footage else (1, 1)
+    keys: list[Key] = [
+        (_frame(key, track, footage), _box(key, _name(track), size), key["enabled"])
+        for key in track["sequence"]
+    ]
+    last_frame, last_box, stays = max(keys, key=lambda key: key[0])
+    end = (len(footage) if footage else frame_number(track.get("framesCount") or 0)) - 1
+    return [*keys, (end, last_box, False)] if stays and last_frame < end else keys
+
+
+def _frame(key: dict[str, Any], track: dict[str, Any], footage: Footage | None) -> int:
+    """Label Studio counts from 1, at the rate in its own settings: 24 unless someone changed it."""
+    number, count = frame_number(key["frame"]), track.get("framesCount")
+    if not isinstance(footage, Video):
+        return number - 1
+    if key.get("time") and number:
+        rate = number / key["time"]
+    elif not count or abs(count - len(footage)) <= LENGTH_SLACK:
+        return min(number, len(footage)) - 1 if number <= (count or 0) else number - 1
+    else:
+        rate = count / track["duration"]
+    times, seconds = footage.seconds(slice(None)), (number - 1) / rate
+    if seconds > times[-1] + 1:
+        raise ValueError(f"a box is at {seconds:.1f} s, after {footage.path} has ended")
+    return int(times.searchsorted(seconds + ROUNDING_SECONDS)) - 1
 
 
 def _name(value: dict[str, Any]) -> str:
@@ -87,13 +111,14 @@ def _name(value: dict[str, Any]) -> str:
 
 
 def _box(value: dict[str, Any], name: str, size: tuple[int, int]) -> Label:
-    """A box is turned in pixels, about its first corner."""
-    scale = [side / 100 for side in size * 2]
+    """A shape is turned in pixels, about its x and y: a box's first corner, an ellipse's centre."""
+    is_ellipse = "radiusX" in value
+    keys = ("x", "y", "radiusX", "radiusY") if is_ellipse else ("x", "y", "width", "height")
     x, y, width, height = (
-        float(value[key]) * factor
-        for key, factor in zip(("x", "y", "width", "height"), scale, strict=True)
+        float(value[k]) * side / 100 for k, side in zip(keys, size * 2, strict=True)
     )
-    corners = turned((x, y, x + width, y + height), value.get("rotation", 0), complex(x, y))
+    start = (x - width, y - height) if is_ellipse else (x, y)
+    corners = turned((*start, x + width, y + height), value.get("rotation", 0), complex(x, y))
     return Label.of((corner / side for corner, side in zip(corners, size * 2, strict=True)), name)
 
 

@@ -21,7 +21,9 @@ def _read(path: Path, files: Files, diagnostics: Diagnostics) -> Iterator[Annota
         if kind == "circle":
             (x, y), radius = points[0], math.dist(*points)
             points = [(x - radius, y - radius), (x + radius, y + radius)]
-        if kind in ("point", "points", "line", "linestrip"):
+        if kind in ("point", "points"):
+            labels += [Label.at(x, y, shape["label"]) for x, y in points]
+        elif kind in ("line", "linestrip"):
             diagnostics.left_out["shapes that enclose no area"] += 1
         else:
             labels.append(Label.of(around(points), shape["label"]))

@@ -8,8 +8,7 @@ import numpy as np
 
 from fbod.diagnostics import Diagnostics
 from fbod.labels.annotation import Annotation, Format, Label
-from fbod.media.files import Files
-from fbod.media.footage import VIDEO_SUFFIXES
+from fbod.media.files import Files, folded
 from fbod.storage.cache import disk_cached
 from strategies.errors import InputError
 
@@ -17,9 +16,16 @@ Row = tuple[tuple[float, float, float, float], str]
 
 
 def _claim(files: Files) -> list[Path]:
-    """Other .mat files, such as a camera's calibration, do not lie among the videos."""
-    folders = {video.parent for video in files.ending(VIDEO_SUFFIXES)}
-    paths = [path for path in files.ending({".mat"}) if path.parent in folders]
+    """Other .mat files, such as a camera's calibration, are not named as labels or a video."""
+    mats = files.ending({".mat"})
+    videos = files.videos if mats else []
+    folders, names = {video.parent for video in videos}, {folded(video.stem) for video in videos}
+    paths = [
+        path
+        for path in mats
+        if path.parent in folders
+        and (folded(path.stem) in names or re.search("label|truth", folded(path.stem)))
+    ]
     return [path for path in paths if files.split_of(path)] or paths
 
 

@@ -1,4 +1,7 @@
-"""A plain CSV of `video, frame, x1, y1, x2, y2`, perhaps with `class`, `grade` and `split`."""
+"""A plain CSV of `video, frame, x1, y1, x2, y2`, perhaps with `class`, `grade` and `split`.
+
+A table of points has `x` and `y` for the corners. TrackNet has one for each video, of its name.
+"""
 
 import csv
 import io
@@ -11,18 +14,20 @@ from fbod.diagnostics import Diagnostics
 from fbod.labels.annotation import Annotation, Format, Label, frame_number
 from fbod.labels.clip import HARDEST_GRADE
 from fbod.labels.parsing import decoded, files_like, read_bytes
+from fbod.labels.split_names import words
 from fbod.media.files import Files, folded, split_named
 
 CORNERS = ("x1", "y1", "x2", "y2")
-REQUIRED = {"video", "frame", *CORNERS}
-SYNONYMS = {"path": "video", "clip": "video", "label": "class"}
+OF_BOXES, OF_POINTS = {"video", "frame", *CORNERS}, {"frame", "x", "y"}
+SYNONYMS = {"path": "video", "clip": "video", "label": "class", "ball": "visibility"}
 SEPARATORS = ",;\t|"
 TITLE_ROWS = 50
 
 
 def _claim(files: Files) -> list[Path]:
     """A table with scores is what a detector found, not labels."""
-    header = r"(?im)^(?!.*\b(score|\w*confidence)\b)(?=.*\bframe\b).*\bx1\b"
+    header = r"(?im)^(?!.*\b(score|\w*confidence)\b)(?=.*\bframe\b)"
+    header += r"(.*\bx1\b|(?!.*\b(w|width)\b)(?=.*\bx\b).*\by\b)"
     return [path for end in (".csv", ".tsv", ".txt") for path in files_like(files, end, header)]
 
 
@@ -31,20 +36,30 @@ def _read(path: Path, files: Files, diagnostics: Diagnostics) -> Iterator[Annota
     frames: dict[str, dict[int, list[Label]]] = {}
     for line, row in _rows(decoded(read_bytes(path))):
         try:
-            if not row["video"]:
+            if not row.setdefault("video", re.sub("(?i)_ball$", "", path.stem)):
                 raise ValueError("it names no video")
             own = frames.setdefault(row["video"], {})
             video = videos.setdefault(row["video"], Annotation(path, row["video"], own, "number"))
             labels = own.setdefault(frame_number(_number(row["frame"])), [])
-            if any(row[key] for key in CORNERS):
+            if any(map(row.get, CORNERS if "x1" in row else "xy")) and _number(
+                row.get("visibility") or "1"
+            ):
                 labels.append(_label(row))
             split = split_named([row.get("split", "")])
             if row.get("split") and (split is None or (video.split or split) != split):
                 raise ValueError("a video needs one split, of train, val and test")
-            video.split = split or video.split or split_named(re.split(r"[-_. ]", path.stem))
+            video.split = split or video.split
         except ValueError as error:
             raise ValueError(f"line {line}: {error}") from error
-    yield from videos.values()
+    labels = [label for own in frames.values() for boxes in own.values() for label in boxes]
+    in_shares = all(label.point and max(label.corners) <= 1 for label in labels) and bool(labels)
+    for video in videos.values():
+        is_its_own = folded(path.stem).startswith(folded(video.media))
+        video.relative, video.hint = (
+            in_shares,
+            None if is_its_own else split_named(words(path.stem)),
+        )
+        yield video
 
 
 def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
@@ -56,7 +71,9 @@ def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
         headers = (
             [SYNONYMS.get(c, c) for c in map(folded, row)] for row in islice(reader, TITLE_ROWS)
         )
-        if header := next((each for each in headers if REQUIRED.issubset(each)), None):
+        if header := next(
+            (each for each in headers if set(each) >= OF_BOXES or set(each) >= OF_POINTS), None
+        ):
             break
     else:
         raise ValueError("no header has the columns video, frame, x1, y1, x2 and y2")
@@ -74,7 +91,9 @@ def _label(row: dict[str, str]) -> Label:
     grade = _number(row.get("grade") or "0")
     if grade not in range(HARDEST_GRADE + 1):
         raise ValueError(f"the grade is {grade:g}, but grades run from 0 to {HARDEST_GRADE}")
-    return Label.of((_number(row[key]) for key in CORNERS), row.get("class", ""), int(grade))
+    point = "x1" not in row
+    corners = (_number(row[key]) for key in ("xyxy" if point else CORNERS))
+    return Label.of(corners, row.get("class", ""), int(grade), point=point)
 
 
 def _number(cell: str) -> float:

@@ -6,13 +6,14 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from fbod.diagnostics import Diagnostics
-from fbod.labels.annotation import Annotation, Format, Label, frame_number, stated_size
+from fbod.labels.annotation import Annotation, Format, Label, frame_number, stated_size, turned
 from fbod.labels.clip import HARDEST_GRADE
 from fbod.labels.parsing import begins_like, folders_like, read_lines, read_xml
 from fbod.media.files import Files, by_folder, folded, split_named
 
 MAX_XML_BYTES = 4 * 2**20
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
+CVATS = "object/attributes/attribute[name='rotation']"
 OUTER = r"<annotation[\s/>]"
 UNMARKED = "A file with no object is a frame labelled empty; a frame with no file is unlabelled."
 
@@ -89,16 +90,23 @@ def _image_sets(files: Files, home: Path) -> dict[str, str]:
 def _read_file(path: Path, graded: bool) -> tuple[tuple[int, int] | None, list[Label]]:
     root = read_xml(path, "annotation", MAX_XML_BYTES)
     size = stated_size(root.findtext("size/width"), root.findtext("size/height"))
-    return size, [_read_object(element, graded) for element in root.findall("object")]
+    # VOC counts pixels from 1. CVAT, which alone writes these elements, counts from 0.
+    by_cvat = root.findtext("source/annotation") == "Unknown" or root.find(CVATS) is not None
+    origin = 0 if by_cvat else 1
+    return size, [_read_object(element, graded, origin) for element in root.findall("object")]
 
 
-def _read_object(element: Element, graded: bool) -> Label:
+def _read_object(element: Element, graded: bool, origin: int) -> Label:
     box = element.find("bndbox")
     texts = [None if box is None else box.findtext(key) for key in CORNERS]
     if not all(texts):
         raise ValueError("an <object> lacks one of <xmin>, <ymin>, <xmax> and <ymax>")
     xmin, ymin, xmax, ymax = (float(text) for text in texts if text)
-    corners, name = (xmin - 1, ymin - 1, xmax, ymax), element.findtext("name") or ""
+    degrees = float(element.findtext("attributes/attribute[name='rotation']/value") or 0)
+    corners, name = (
+        turned((xmin - origin, ymin - origin, xmax, ymax), degrees),
+        element.findtext("name") or "",
+    )
     difficult = (element.findtext("difficult") or "").strip().lower()
     if not graded:
         return Label.of(corners, name, ignored=difficult not in ("", "0", "false", "unspecified"))

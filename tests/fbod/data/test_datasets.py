@@ -11,12 +11,14 @@ import torch
 
 from fbod import InputError, read_dataset
 from fbod.batching.frameset import FrameSet
-from fbod.data.dataset import fingerprint, read_test_clips
+from fbod.data.dataset import fingerprint
 from fbod.data.label_noise import PLANTED, LabelNoise
+from fbod.data.unseen import read_test_clips
 from fbod.diagnostics import Diagnostics
 from fbod.labels.labelled_frames import LabelledFrames
 from fbod.synthetic.dataset import Synthetic
-from tests.conftest import TINY
+from search.store import legacy
+from tests.conftest import TINY, shown
 
 LABEL = "labels/train/train_0_000002.xml"
 VIDEO = "videos/train/train_0.mp4"
@@ -40,7 +42,7 @@ def boxes_in_label(folder):
 
 
 def pixels(clips):
-    return FrameSet(clips, TINY["size"]).pixels(torch.device("cpu"))
+    return shown(FrameSet(clips, TINY["size"]))
 
 
 def names(clips):
@@ -149,7 +151,7 @@ def test_without_a_test_split_val_tests_and_whole_training_clips_select(folder):
     dataset = read_dataset(folder)
     assert (
         names(dataset.test)
-        == names(read_test_clips(folder, None, LabelledFrames(), Diagnostics()))
+        == names(read_test_clips(folder, None, LabelledFrames(), Diagnostics(), legacy.hold_out))
         == {"val_0", "val_1", "val_2"}
     )
     assert dataset.selection

@@ -24,10 +24,10 @@ from fbod.inference.events import Linker
 from fbod.inference.pipeline import Detections
 from fbod.inference.windows import windows_of
 from fbod.media.context import TemporalContext
-from fbod.media.footage import Video
 from fbod.media.letterbox import Letterbox
+from fbod.media.video import Video
 from fbod.synthetic.dataset import Synthetic
-from tests.conftest import ROOT, SMALL_RETINANET, TINY
+from tests.conftest import ROOT, SMALL_RETINANET, TINY, shown
 from tests.label_writers import Reel
 from tests.searching import rows
 
@@ -114,8 +114,8 @@ def test_the_threshold_has_the_best_f1_on_the_selection_clips(tiny_model, tiny_d
 def test_a_stream_shows_the_windows_that_training_does(larger, context, wanted):
     (clip, *_) = fbod.read_dataset(larger).test
     frames = FrameSet([clip], TINY["size"])
-    cached = frames.pixels(torch.device("cpu"))[frames.rows(np.array(wanted or range(12)), context)]
-    streamed = [moment.window for moment in windows_of(clip.footage, TINY["size"], context, wanted)]
+    cached = shown(frames, wanted, context)
+    streamed = [window.planes for window in windows_of(clip.footage, TINY["size"], context, wanted)]
     assert np.array_equal(streamed, cached)
 
 
@@ -164,7 +164,7 @@ def test_tiles_find_what_shrinking_loses_and_find_it_once(tiny_model):
 
 
 def test_extracted_frames_are_seen_as_a_clip(tiny_model, video, tmp_path):
-    for frame, image in Video.open(video).play():
+    for frame, _, image in Video.open(video).play():
         cv2.imwrite(str(tmp_path / f"frame {frame}.PNG"), image)
     model = fbod.load_model(tiny_model)
     for image, frame in zip(model.detect(tmp_path), model.detect(video), strict=True):
@@ -183,7 +183,7 @@ def test_a_live_stream_gives_the_files_detections_and_keeps_its_password(
         writer = cv2.VideoWriter(
             str(tmp_path / "camera.mkv"), cv2.VideoWriter.fourcc(*"MJPG"), 25, (120, 64)
         )
-        for _, image in Video.open(video).play():
+        for *_, image in Video.open(video).play():
             writer.write(image)
         writer.release()
         address = f"http://admin:hunter2@127.0.0.1:{server.server_port}"

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import fbod
-from fbod.batching.frame_cache import frames_needed
 from search.config.sections import Data
 from search.store.data import SearchData
 from tests.label_writers import Reel, cvat_video, put
@@ -43,8 +42,8 @@ def test_one_video_is_cut_in_time_and_its_parts_share_no_pixel(tmp_path, frames)
     cvat_export(tmp_path, clips=1, frames=frames)
     dataset = fbod.read_dataset(tmp_path)
     (train,), (selection,), (test,) = dataset.train, dataset.selection, dataset.test
-    assert frames_needed(train).max() < frames_needed(selection).min()
-    assert frames_needed(selection).max() < frames_needed(test).min()
+    assert train.frames[-1] + 2 < selection.frames[0] - 2
+    assert selection.frames[-1] + 2 < test.frames[0] - 2
     assert (train.frames[0], test.frames[-1]) == (0, frames - 1)
     assert len(test.frames) == pytest.approx(frames / 5, abs=1)
     assert all(set(c.boxes["frame"]) == set(c.frames) for c in (train, selection, test))

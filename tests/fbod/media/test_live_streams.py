@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import fbod
-from fbod.media.footage import Video
+from fbod.media.video import Video
 from fbod.synthetic.dataset import Synthetic
 from tests.searching import rows
 
@@ -19,7 +19,7 @@ FRAMES = 40
 @pytest.fixture(scope="module")
 def images():
     video = Synthetic(1, 1, 1, frames=FRAMES, size=(96, 64)).folder() / "videos/test/test_0.mp4"
-    return [image for _, image in Video.open(video).play()]
+    return [image for *_, image in Video.open(video).play()]
 
 
 @pytest.fixture(autouse=True)

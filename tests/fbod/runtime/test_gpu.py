@@ -11,7 +11,6 @@ import torch
 
 import fbod
 from fbod.active.cycles import divided, pick_more
-from fbod.batching import frameset
 from fbod.batching.frameset import FrameSet
 from fbod.evaluation.evaluate import evaluate
 from fbod.runtime.executors import make_executor
@@ -164,10 +163,10 @@ def test_ignored_boxes_are_captured_too(tiny_dataset, name):
 
 def test_streamed_frames_train_the_same_as_resident_ones(tiny_dataset, frames, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(frameset, "GPU_WORKING_BYTES", 2**50)
+        patch.setattr("fbod.batching.pixels.GPU_WORKING_BYTES", 2**50)
         streamed = FrameSet(tiny_dataset.train, frames.size)
-        assert streamed.pixels(GPU).device == CPU
-    assert frames.pixels(GPU).is_cuda
+        assert streamed.stores.whole.pixels.resident(GPU) is None
+    assert frames.stores.whole.pixels.resident(GPU).is_cuda
     results = [train_priors(Trainer(each, NANO, RECIPE, GPU)) for each in (streamed, frames)]
     torch.testing.assert_close(*([vars(prior) for prior in priors] for priors in results))
 

@@ -65,7 +65,7 @@ def test_saving_a_model_spares_another_programs_model_json(tiny_model, tmp_path)
 
 def test_clearing_the_cache_deletes_only_decoded_frames(cli, tiny_dataset, tmp_path, monkeypatch):
     monkeypatch.setenv("FBOD_SEARCH_CACHE", str(tmp_path))
-    ours = FrameSet(tiny_dataset.test, (96, 64)).path
+    ours = FrameSet(tiny_dataset.test, (96, 64)).stores.whole.pixels.paths[0]
     theirs = [cache_folder() / "frames" / name for name in ("scan.rgb", ".scan.rgb.1.part")]
     for path in theirs:
         path.write_text("mine")

@@ -7,12 +7,13 @@ import torch
 from torch import nn
 
 import fbod
-from fbod.labels.formats.yolo import _names_in_yaml
+from fbod.labels.formats.yolo_exports import _parsed
 from fbod.models import MODELS, HeatMapDetector
 from search.config.experiment import load_experiment
 from search.store.jobs import Trial
 from strategies import Strategy, Swap, make_strategy
 from strategies.registry import STRATEGIES, Registered
+from tests.conftest import shown
 from tests.label_writers import put
 
 
@@ -90,7 +91,7 @@ def test_a_name_that_looks_like_a_number_stays_as_typed(load, name):
 
 
 def test_so_does_a_yolo_class():
-    assert _names_in_yaml("names: [007, 1.10]") == {0: "007", 1: "1.10"}
+    assert _parsed("names: [007, 1.10]") == {"names": ["007", "1.10"]}
 
 
 class Layers(HeatMapDetector):
@@ -126,9 +127,8 @@ def test_a_reach_beyond_the_window_is_refused(load, layers):
 @pytest.mark.parametrize("reach", [0, 1, 2])
 def test_every_other_reach_centres_on_the_labelled_frame(layers, tiny_frames, reach):
     detector = fbod.ModelSpec("layers", {"reach": reach}).build()
-    pixels, window = tiny_frames.pixels(torch.device("cpu")), [4]
-    middle = pixels[tiny_frames.rows(window, detector.context._replace(reach=0))][:, 0]
-    inputs = detector.encode(pixels[tiny_frames.rows(window, detector.context)])
+    middle = shown(tiny_frames, [4], detector.context._replace(reach=0))[:, 0]
+    inputs = detector.encode(shown(tiny_frames, [4], detector.context))
     torch.testing.assert_close(inputs[:, :3], middle / 255)
     assert detector(inputs).logits.shape == (1, 64, 96)
 
