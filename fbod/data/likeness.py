@@ -13,7 +13,9 @@ from fbod.media.looks import Arrays
 MATCHES = 12
 DIFFERING_BITS = 58  # of 256, up to which two features may be the same
 TOLERANCE = 0.005  # of the longer side
-OVERLAY_CELLS = 10  # of 8×8: a clock and a logo, which all cameras share, cover fewer
+# A clock, a logo or dust stays in place in every scene, but covers little or has few features.
+OVERLAY_CELLS, OVERLAY_SHARE = 10, 0.2  # of 8×8, and of the features
+OBJECT_SIDE = 0.15  # features within this are one object, which may fly through any scene
 ALIKE = 0.9  # the correlation of two thumbnails
 CONTRAST = 2.0  # in grey levels, below which a thumbnail is empty sky
 NEIGHBOURS = 6
@@ -112,8 +114,15 @@ def _line_up(
     )
     if move is None or not 0.3 < np.hypot(*move[0, :2]) < 3:
         return False
-    points = here[fitting[:, 0] > 0]
+    if len(points := here[fitting[:, 0] > 0]) < MATCHES:
+        return False
     in_place = np.abs(move - np.eye(2, 3)).max() < TOLERANCE
-    if in_place and alike < 0.5 and len(np.unique(points // (1 / 8), axis=0)) < OVERLAY_CELLS:
+    cells, share = (
+        len(np.unique(points // (1 / 8), axis=0)),
+        len(points) / min(len(a[0]), len(b[0])),
+    )
+    if in_place and alike < 0.5 and (cells < OVERLAY_CELLS or share < OVERLAY_SHARE):
+        return False
+    if np.ptp(points, axis=0).max() < OBJECT_SIDE:
         return False
     return len(np.unique(points // 0.01, axis=0)) >= MATCHES

@@ -22,7 +22,7 @@ NOT_VIDEO = IMAGE_SUFFIXES | {
 }  # fmt: skip
 TRIED_OF_A_KIND = 50
 MAX_FILES = 5_000_000
-SYSTEM_FILES = {"thumbs.db", "desktop.ini"}
+STRAY_FILES = {"thumbs.db", "desktop.ini", "license", "readme"}
 SYSTEM_FOLDERS = {"__macosx", "$recycle.bin", "system volume information", "@eadir"}
 OUTPUT_MARKERS = {"search.json", "pyvenv.cfg"}  # a folder that holds one holds no footage
 SPLIT_WORD = re.compile(r"(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)(?:20\d\d)?")
@@ -100,7 +100,7 @@ class Files:
             if (total := total + len(names)) > MAX_FILES:
                 raise InputError(f"{root}: holds more than the limit of {MAX_FILES:,} files.")
             for name in sorted(names):
-                if name[0] not in ".~" and name.lower() not in SYSTEM_FILES:
+                if name[0] not in ".~" and name.lower() not in STRAY_FILES:
                     suffix = name[name.rfind(".") :].lower() if "." in name else ""
                     self._by_suffix[suffix].append(here / name)
 

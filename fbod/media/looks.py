@@ -1,7 +1,6 @@
 """What a few frames look like, in so little that all of a data set's can be compared."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import cv2
 import numpy as np
@@ -16,7 +15,8 @@ FEATURES = 300
 def looks_of(images: Sequence[np.ndarray]) -> Arrays:
     """Return each BGR image's thumbnail, and ORB features with the number of their `image`."""
     orb = cv2.ORB.create(FEATURES, nlevels=4, edgeThreshold=16, patchSize=21, fastThreshold=8)
-    thumbnails, points, descriptors = list[Any](), [], [np.empty((0, 32), np.uint8)]
+    thumbnails, points = [], []
+    descriptors: list[np.ndarray] = [np.empty((0, 32), np.uint8)]
     for number, image in enumerate(images):
         grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
         if (scale := LONGEST_SIDE / max(grey.shape)) < 1:

@@ -108,19 +108,22 @@ class Video:
         self, capture: cv2.VideoCapture, damaged: list[int]
     ) -> Iterator[tuple[int, float]]:
         """Yield each frame's number and time. `damaged` gets the numbers where some were lost."""
-        seconds = last = 0.0
+        seconds = offset = 0.0
         for number in count():
             failures = next((n for n in range(BAD_PACKETS) if capture.grab()), None)
             if failures or (failures is None and is_cut_short(self.path)):
                 damaged.append(number)
             if failures is None:
                 return
-            # A raw stream has no timestamps, and those of joined recordings start again.
             stamp = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            if number:
-                stamp = stamp or last + 1 / self.rate
-                seconds += stamp - last if stamp > last else 1 / self.rate
-            last, steady = stamp, number / self.rate
+            if not number:
+                offset = -stamp
+            elif not stamp or stamp + offset < seconds - 1:  # a raw stream, or joined recordings
+                seconds += 1 / self.rate
+                offset = seconds - stamp if stamp else offset
+            else:
+                seconds = stamp + offset if stamp + offset > seconds else seconds + 0.5 / self.rate
+            steady = number / self.rate
             yield number, steady if abs(seconds - steady) < ROUNDING_SECONDS else seconds
 
     def _damage(self, frame: int) -> InputError:
@@ -149,8 +152,12 @@ def decodes(path: Path) -> bool:
         start = file.read(4096)
     if b"\0" not in start and not start.startswith(b"YUV4MPEG"):
         return False
-    capture = open_capture(path.absolute())
-    return sum(capture.grab() for _ in range(8)) > 1
+    level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    try:
+        capture = open_capture(path.absolute())
+        return sum(capture.grab() for _ in range(8)) > 1
+    finally:
+        cv2.utils.logging.setLogLevel(level)
 
 
 def open_capture(source: Path | str, options: Sequence[int] = ()) -> cv2.VideoCapture:
