@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -102,3 +103,11 @@ def shown(frames, windows=None, context=TemporalContext(2, True)):  # noqa: B008
         frames, np.arange(len(frames)) if windows is None else np.array(windows), context
     )
     return views.pixels.cut(views.rows, views.origins, views.size, torch.device("cpu"))
+
+
+@pytest.fixture(scope="session")
+def ordinary(tmp_path_factory):
+    """Small files in the shapes that real tools and data sets have."""
+    with tarfile.open(ROOT / "tests/ordinary-files.tar.xz") as archive:
+        archive.extractall(folder := tmp_path_factory.mktemp("ordinary"), filter="data")
+    return folder

@@ -293,3 +293,9 @@ def test_a_model_folder_runs_no_code_and_cannot_ask_for_anything(
         torch.save(Trap(), folder / "peer-0.safetensors")
     assert "damaged" in cli("detect", folder, video, "--output", "a.csv", status=2).err
     assert not (tmp_path / "sprung").exists()
+
+
+def test_pycocotools_takes_the_results(cli, tiny_model, video, tmp_path):
+    cli("detect", tiny_model, video, "--output", "a.csv", "--coco", "a.json")
+    results = COCO(tmp_path / "a.json").loadRes(str(tmp_path / "a.results.json"))
+    assert len(results.anns) == len(rows(tmp_path / "a.csv")) > 0

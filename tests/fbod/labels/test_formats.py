@@ -14,13 +14,14 @@ from fbod import InputError, read_dataset
 from fbod.diagnostics import Diagnostics
 from fbod.labels.assembly import Layout
 from fbod.labels.formats import FORMATS, FormatName
-from fbod.labels.reading import read_labels, read_splits
+from fbod.labels.reading import Conventions, read_labels, read_splits
 from fbod.media.footage import read_image
 from tests import label_writers as writers
 from tests.conftest import real_data
 from tests.label_writers import WRITERS, put, random_reels
 
 EVERY_FORMAT = pytest.mark.parametrize("write", WRITERS, ids=lambda write: write.__name__)
+WITH_SAMPLES = {"matlab", "anti-uav", "drone-vs-bird", "nps-drones", "visdrone"}
 REAL_EXPORTS = {
     "cvat-video-zebras.xml": "cvat",
     "cvat-video-outside.xml": "cvat",
@@ -45,7 +46,9 @@ def table(root, **layout):
             ]
             for frame in clip.frames
         }
-        for split, clips in read_splits(root, Layout(**layout), Diagnostics()).items()
+        for split, clips in read_splits(
+            root, Layout(**layout), Diagnostics(), Conventions()
+        ).items()
         for clip in clips
     }
 
@@ -59,7 +62,7 @@ def stated(path):
 
 
 def test_every_format_has_a_name_in_the_experiment_file_and_a_writer_here():
-    assert set(FORMATS) == set(get_args(FormatName)) == {*WRITERS.values(), "matlab"}
+    assert set(FORMATS) == set(get_args(FormatName)) == {*WRITERS.values(), *WITH_SAMPLES}
 
 
 @pytest.mark.parametrize(("name", "kind"), REAL_EXPORTS.items())
@@ -75,7 +78,7 @@ def test_real_exports_give_their_expected_values(name, kind):
     assert found == [kind]
     assert len(boxes) == expected.get("boxes_with_one_annotation_per_task", expected["boxes"])
     assert np.multiply(box.corners, scale) == pytest.approx(expected["first_box"], abs=1e-3)
-    assert (box.name, frame) == (expected["first_label"].lower(), expected.get("first_frame", 0))
+    assert (box.name, frame) == (expected["first_label"], expected.get("first_frame", 0))
     assert len(annotations) == expected.get("images", 1)
     if kind == "label-studio":
         assert "Left out 1 further annotations of one task." in diagnostics.notes
