@@ -114,7 +114,8 @@ class Shard:
             planes = fit.planes(image)
             for _, x, y in patches:
                 if x < 0:
-                    x, y = sites[x] = sites.get(x) or choose_site(planes)
+                    sites[x] = sites.get(x) or choose_site(planes)
+                    x, y = sites[x]
                 file.write(np.ascontiguousarray(planes[:, y : y + height, x : x + width]).data)
                 yield x, y
 
