@@ -19,7 +19,7 @@ from fbod.storage.hashes import digest
 from strategies.errors import InputError
 
 SPLITS = ("train", "val", "test")
-HELD_OUT_SHARE, MOST_SHARE = 0.2, 0.45
+LEAST_SHARE, HELD_OUT_SHARE, MOST_SHARE = 0.12, 0.2, 0.45
 GAP_SHARE = 0.05  # of a clip that is cut in two, up to a second
 # By role: from how many clips on it gets three, which a verdict takes, and from how many two.
 ENOUGH_FOR = {"test": (7, 7), "selection": (10, 5)}
@@ -72,15 +72,16 @@ def hold_out(
     groups = sorted(by_scene.values(), key=lambda group: draw(role, group[0]))
     boxed = _with_boxes(clips)
     least = 1 + sum(boxed >= enough for enough in ENOUGH_FOR[role])
-    wanted, most = max(least, round(HELD_OUT_SHARE * boxed)), max(least, MOST_SHARE * boxed)
+    wanted, most = max(least, round(LEAST_SHARE * boxed)), max(least, MOST_SHARE * boxed)
     if sum(bool(_with_boxes(group)) for group in groups) < 2:
         if boxed < 2:
             return hold_out_the_end(clips, role, root, notes)
-        return _hold_out_the_last(clips, wanted, role, notes)
+        return _hold_out_the_last(clips, max(least, round(HELD_OUT_SHARE * boxed)), role, notes)
     held, count = [], 0
     for group in groups:
         more = _with_boxes(group)
-        if count < wanted and count + more <= most and count + more < boxed:
+        is_due = draw(role, group[0]) <= HELD_OUT_SHARE or count < wanted
+        if is_due and count + more <= min(most, boxed - 1):
             held.append(group)
             count += more
     if not count:

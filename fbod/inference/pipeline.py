@@ -37,7 +37,7 @@ class Detections:
     boxes: np.ndarray  # (K, 4) corners in source pixels
     scores: np.ndarray
     classes: list[str]
-    seconds: float = 0.0
+    seconds: float
 
     @property
     def path(self) -> str:

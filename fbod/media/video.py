@@ -64,10 +64,8 @@ class Video:
 
     def require_whole(self, frames: Sequence[int]) -> None:
         """Refuse damage up to the last of `frames`, since numbers after it may have slipped."""
-        if (
-            len(frames)
-            and (damaged := self._survey["damaged"]).min(initial=len(self) + 1) <= frames[-1]
-        ):
+        damaged = self._survey["damaged"]
+        if len(frames) and len(damaged) and damaged[0] <= frames[-1]:
             raise self._damage(int(damaged[0]))
 
     def read(self, frames: Iterable[int]) -> Iterator[np.ndarray]:

@@ -17,7 +17,7 @@ from fbod.active.cycles import assess
 from fbod.batching.frameset import FrameSet
 from fbod.diagnostics import Diagnostics
 from fbod.labels.assembly import Layout
-from fbod.labels.reading import read_splits
+from fbod.labels.reading import Conventions, read_splits
 from strategies.registry import PICKS
 from tests.conftest import TINY
 from tests.label_writers import Reel, put
@@ -55,7 +55,9 @@ def test_it_takes_the_most_uncertain_frames_a_second_apart(select, pool, tiny_mo
     # The search's own scoring, which goes through the frame cache, must agree with the stream.
     lines = [f"{name},{frame},,,," for name in ("mast", "sea") for frame in range(80)]
     put(pool / "all.csv", "\n".join(["video,frame,x1,y1,x2,y2", *lines]))
-    frames = FrameSet(read_splits(pool, Layout(), Diagnostics())["train"], TINY["size"])
+    frames = FrameSet(
+        read_splits(pool, Layout(), Diagnostics(), Conventions())["train"], TINY["size"]
+    )
     runner = fbod.load_model(tiny_model).runner()
     values = assess(PICKS["entropy"].function(), [runner], frames, None)[0].view(2, 80)
     assert chosen[0][2] == pytest.approx(values.max().item(), rel=1e-4)

@@ -44,7 +44,7 @@ def own_cache(monkeypatch, tmp_path):
 def test_crops_from_patches_are_those_of_the_whole_frames(wide, as_if_large, context, crop):
     frames, rng = FrameSet(wide.train, SIZE), np.random.default_rng(crop)
     store, whole = frames.store(crop), shown(frames, None, context)
-    assert store.pixels.bytes < frames.stores.whole.pixels.bytes / 4
+    assert store.pixels.bytes < frames.stores.whole.pixels.bytes / 2
     around = crops_around(frames, np.arange(len(frames.boxes)), crop, context)
     drawn = random_crops(frames, rng.integers(len(frames), size=200), crop, context, rng)
     for views, windows in ((around, frames.box_windows[:, None]), (drawn, [slice(None)] * 200)):

@@ -127,7 +127,7 @@ def test_a_video_that_ends_early_is_refused_and_leaves_no_cache(folder):
     writer.release()
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     for _ in range(2):
-        with pytest.raises(InputError, match=r"train_0\.avi: decoding stops"):
+        with pytest.raises(InputError, match=r"train_0\.avi: is damaged or cut short"):
             pixels(read_dataset(folder).train)
 
 
@@ -179,6 +179,7 @@ def test_label_noise_has_the_shares_asked_for(tiny_dataset):
     assert (jittered[:, 2:] > jittered[:, :2]).all()
 
 
+@pytest.mark.slow
 def test_halmstad_gives_its_published_boxes_in_both_layouts(halmstad, tmp_path):
     expected = json.loads((halmstad / "expected.json").read_text())
     with tarfile.open(halmstad / "voc-labels.tar.xz") as archive:

@@ -154,12 +154,21 @@ def test_whatever_their_names_there_are_clips_for_a_verdict_and_a_threshold(coun
         assert len(test) >= 3 and len(selection) >= 1 + (count >= 10) and len(train) >= 0.4 * count
 
 
+@pytest.mark.slow
 def test_no_test_clip_of_the_unsplit_birds_shows_a_training_scene(halmstad, tmp_path):
     for path in halmstad.glob("*/V_*"):
         (tmp_path / path.name).symlink_to(path)
     found = [{int(name[-3:]) for name in names} for names in roles(read_dataset(tmp_path))]
     # Model-labelled, from a sheet of each clip's first and last frames.
-    scenes = [{1, 2, 3}, {6, 7, 8, 10, 11, 13, 14, 15}, {16, 17, 18, 19, 24}, {21, 22, 23}, {25, 26, 31, 32, 33, 34}, {27, 28, 30, 36, 42}, {39, 40, 41}]  # fmt: skip
+    scenes = [
+        {1, 2, 3},
+        {6, 7, 8, 10, 11, 13, 14, 15},
+        {16, 17, 18, 19, 24},
+        {21, 22, 23},
+        {25, 26, 31, 32, 33, 34},
+        {27, 28, 30, 36, 42},
+        {39, 40, 41},
+    ]
     assert all(any(scene <= names for names in found) for scene in scenes)
     assert min(map(len, found)) >= 3
 

@@ -25,7 +25,7 @@ from fbod.inference.pipeline import Detections
 from fbod.inference.windows import windows_of
 from fbod.media.context import TemporalContext
 from fbod.media.letterbox import Letterbox
-from fbod.media.video import Video
+from fbod.media.video import Video, open_writer
 from fbod.synthetic.dataset import Synthetic
 from tests.conftest import ROOT, SMALL_RETINANET, TINY, shown
 from tests.label_writers import Reel
@@ -133,13 +133,15 @@ def test_the_other_outputs_hold_the_same_detections(cli, tiny_model, video, tmp_
 
 
 def test_events_follow_objects_that_cross_and_bridge_short_gaps():
-    source, linker, events = Video(Path("a"), (200, 200), 99, 25.0), Linker(), []
+    source, linker, events = Video(Path("a"), (200, 200), 25.0), Linker(), []
     for frame in range(60):
         corners = [(6 * frame, 50), (180 - 6 * frame, 56)] if frame < 30 and frame != 9 else []
         corners += [(20, 150)] * (frame in (3, 40, 41, 42, 45))
         boxes = np.array([(x, y, x + 10, y + 10) for x, y in corners], float).reshape(-1, 4)
         image, scores = np.zeros((200, 200, 3), np.uint8), np.full(len(boxes), 0.5)
-        events += linker.add(Detections(source, frame, image, boxes, scores, ["bird"] * len(boxes)))
+        events += linker.add(
+            Detections(source, frame, image, boxes, scores, ["bird"] * len(boxes), frame / 25)
+        )
     events += linker.close()
     assert [(e.first, e.last, e.sightings, e.box[0]) for e in events] == [
         (0, 29, 29, 174),
@@ -160,6 +162,8 @@ def test_tiles_find_what_shrinking_loses_and_find_it_once(tiny_model):
 
     assert sightings(shrunk).sum() == 0
     assert sightings(tiled).max() == 1
+    by_default = list(model.detect(clip.footage.path))[2]
+    assert sightings(by_default).sum() >= sightings(tiled).sum() - 1
     assert sightings(tiled).sum() >= max(len(birds) / 2, sightings(whole).sum() - 2)
 
 
@@ -199,7 +203,7 @@ def test_a_live_stream_gives_the_files_detections_and_keeps_its_password(
 
 
 @pytest.mark.parametrize(
-    ("ending", "cause"), [("avi", "decoding stops"), ("mp4", "cannot be read")]
+    ("ending", "cause"), [("avi", "is damaged or cut short"), ("mp4", "cannot be read")]
 )
 def test_a_truncated_video_is_named(cli, tiny_model, tmp_path, ending, cause):
     path = tmp_path / f"cut.{ending}"
@@ -299,3 +303,16 @@ def test_pycocotools_takes_the_results(cli, tiny_model, video, tmp_path):
     cli("detect", tiny_model, video, "--output", "a.csv", "--coco", "a.json")
     results = COCO(tmp_path / "a.json").loadRes(str(tmp_path / "a.results.json"))
     assert len(results.anns) == len(rows(tmp_path / "a.csv")) > 0
+
+
+def test_more_pixels_of_the_same_view_lose_nothing_to_tiles(tiny_model, video, tmp_path):
+    model, writer = fbod.load_model(tiny_model), open_writer(tmp_path / "large.mp4", 25, (384, 256))
+    for *_, image in Video.open(video).play():
+        writer.write(cv2.resize(image, (384, 256)))
+    writer.release()
+    whole, both = (list(model.detect(tmp_path / "large.mp4", tiled=each)) for each in (False, None))
+    pairs = [(box, b.boxes) for a, b in zip(whole, both, strict=True) for box in a.boxes]
+    assert (
+        pairs
+        and np.mean([np.abs(own - box).max(1).min(initial=99) < 4 for box, own in pairs]) > 0.9
+    )

@@ -72,7 +72,13 @@ def test_real_exports_give_their_expected_values(name, kind):
     (expected,) = (values for key, values in files.items() if key.startswith(name))
     assert len(files) == len(REAL_EXPORTS)
     _, found, annotations = read_labels(folder / name, Layout(), diagnostics)
-    boxes = [(a, frame, b) for a in annotations for frame, own in a.frames.items() for b in own]
+    boxes = [
+        (a, frame, b)
+        for a in annotations
+        for frame, own in a.frames.items()
+        for b in own
+        if not b.point
+    ]
     first, frame, box = boxes[0]
     scale = (first.size or (640, 640)) * 2 if first.relative else 1
     assert found == [kind]
@@ -84,6 +90,7 @@ def test_real_exports_give_their_expected_values(name, kind):
         assert "Left out 1 further annotations of one task." in diagnostics.notes
 
 
+@pytest.mark.slow
 def test_bccd_has_its_published_counts_and_is_taken_for_stills():
     folder = real_data("bccd")
     dataset, expected = read_dataset(folder), json.loads((folder / "expected.json").read_text())
@@ -150,15 +157,6 @@ def test_a_csv_as_spreadsheets_save_it(tmp_path, separator, encoding, decimal):
     assert table(tmp_path) == expected_table(reels)
 
 
-def test_frame_numbers_that_could_start_at_either_are_said_and_can_be_set(tmp_path):
-    random_reels(0)[0].write_video(tmp_path)
-    put(tmp_path / "labels.csv", "video,frame,x1,y1,x2,y2\nmast 1,2,1,1,9,9\n")
-    diagnostics = Diagnostics()
-    assert read_splits(tmp_path, Layout(), diagnostics)["train"][0].frames.tolist() == [2]
-    assert "taken to start at 0" in diagnostics.notes[1]
-    assert list(table(tmp_path, first_frame=1)["train", "mast 1"]) == [1]
-
-
 def test_cvat_moves_boxes_between_key_frames_until_they_are_outside(tmp_path):
     keys = [(2, 0, 0), (8, 0, 30), (12, 1, 30), (16, 0, 5)]
     boxes = "".join(
@@ -182,7 +180,9 @@ def test_polygons_and_turned_boxes_become_the_box_around_them(tmp_path):
     )
     put(tmp_path / "a.xml", f'<annotations><image name="a.jpg">{shapes}</image></annotations>')
     corners = [box.corners for box in stated(tmp_path)[0].frames[0]]
-    assert corners == pytest.approx(np.array([(1, 2, 7, 9), (4, 0, 6, 10), (4, 3, 6, 7)]))
+    assert corners == pytest.approx(
+        np.array([(1, 2, 7, 9), (4, 0, 6, 10), (4, 3, 6, 7), (1, 1, 1, 1)])
+    )
 
 
 def test_two_formats_in_one_folder_need_a_choice(tmp_path):
@@ -232,7 +232,7 @@ def test_exif_rotation_is_applied_if_the_labelling_tool_applied_it(tmp_path, siz
     pixels[:8, :8], exif[0x0112] = 255, 6  # to be shown turned clockwise
     Image.fromarray(pixels).save(tmp_path / "a.JPG", exif=exif)
     put(tmp_path / "a.xml", writers.voc_xml(size, []))
-    footage = read_splits(tmp_path, Layout(), Diagnostics())["train"][0].footage
+    footage = read_splits(tmp_path, Layout(), Diagnostics(), Conventions())["train"][0].footage
     (image,) = footage.read([0])
     assert footage.size == image.shape[1::-1] == size
     assert image[corner].min() > 200

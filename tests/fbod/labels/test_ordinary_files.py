@@ -203,8 +203,10 @@ def test_labels_never_attach_to_a_copy_with_boxes_drawn_in(labels, cli, tiny_mod
 def test_class_names_keep_their_spelling_through_select(labels, cli, tmp_path):
     dataset = read_dataset(labels / "ard-mav-from-one", ["DRONE"])
     fbod.train(dataset, epochs=1, batch_size=8).save(tmp_path / "model")
-    pool = labels / "drone-vs-bird/videos"
-    cli("select", "model", pool, "--count=1", "--output=a.csv", "--frames=out")
+    pool = labels / "cvat-jobs-overlap/mast.mp4"
+    cli(
+        "select", "model", pool, "--count=1", "--output=a.csv", "--frames=out", "--include-labelled"
+    )
     written = json.loads((tmp_path / "out/annotations/instances_default.json").read_text())
     assert [each["name"] for each in written["categories"]] == ["Drone"]
 

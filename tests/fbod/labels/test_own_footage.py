@@ -10,6 +10,7 @@ import pytest
 import fbod
 from search.config.sections import Data
 from search.store.data import SearchData
+from tests.fbod.labels.test_formats import table
 from tests.label_writers import Reel, cvat_video, put
 
 BOX = (8, 8, 20, 16, "bird")
@@ -69,18 +70,16 @@ def test_init_asks_for_no_reruns_that_could_give_no_verdict(cli, tmp_path):
     assert "seeds: 0" in (tmp_path / "experiments.yaml").read_text()
 
 
-def test_zip_files_are_named_until_they_are_unpacked(tmp_path):
+def test_tasks_are_read_once_each_whether_zipped_unpacked_or_both(tmp_path):
     cvat_export(tmp_path)
-    tasks = sorted(tmp_path.glob("task *"))
+    tasks, expected = sorted(tmp_path.glob("task *")), table(tmp_path)
     for task in tasks:
         shutil.make_archive(task, "zip", task)
-    assert not any("ZIP" in note for note in fbod.read_dataset(tmp_path).notes)
-    shutil.rmtree(tasks.pop())
-    assert any("1 ZIP" in note for note in fbod.read_dataset(tmp_path).notes)
+    tasks[0] = tasks[0].rename(tmp_path / "renamed")
     for task in tasks:
+        assert table(tmp_path) == expected
         shutil.rmtree(task)
-    with pytest.raises(fbod.InputError, match=r"Unpack task mast 0\.zip"):
-        fbod.read_dataset(tmp_path)
+    assert table(tmp_path) == expected
 
 
 def test_two_formats_are_joined_as_the_message_says(cli, tmp_path):

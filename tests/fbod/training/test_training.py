@@ -136,6 +136,7 @@ def test_a_resumed_stage_ends_exactly_as_an_unbroken_one(
     assert all(map(torch.equal, resumed, unbroken))
 
 
+@pytest.mark.slow
 def test_scores_on_crops_agree_with_whole_frames():
     frames = FrameSet(fbod.read_dataset(Synthetic().folder()).train[:12], (192, 128))
     trainer = Trainer(frames, NANO, RECIPE, CPU)

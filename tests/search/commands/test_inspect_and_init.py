@@ -104,4 +104,4 @@ def test_the_frame_cache_can_be_cleared_under_a_set_that_is_in_use(cli, tiny_dat
     assert " 0 MB" not in cli("cache").out
     assert " 0 MB" in cli("cache", "--clear").out
     assert not any(path.exists() for path in paths)
-    assert frames.clutter.any()
+    assert frames.stores.clutter.any()
