@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -39,7 +40,14 @@ class Label(NamedTuple):
         x1, y1, x2, y2 = map(float, corners)
         if not math.isfinite(x1 + y1 + x2 + y2):
             raise ValueError("a corner is not a finite number")
-        return cls((x1, y1, x2, y2), str(name).strip() or "object", grade, ignored, crowd, point)
+        return cls(
+            (x1, y1, x2, y2),
+            normalize("NFC", str(name)).strip() or "object",
+            grade,
+            ignored,
+            crowd,
+            point,
+        )
 
     @classmethod
     def at(cls, x: float | str, y: float | str, name: object) -> "Label":

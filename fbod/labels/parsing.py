@@ -5,13 +5,15 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from charset_normalizer import from_bytes
 
-from fbod.media.files import Files, by_folder
+from fbod.media.files import Files, by_folder, folded
+from fbod.media.footage import IMAGE_SUFFIXES
 from strategies.errors import InputError
 
 MAX_BYTES = 512 * 2**20
@@ -60,9 +62,12 @@ def read_rows(path: Path) -> list[list[str]]:
     for line in read_lines(path):
         line = line.replace('"', "")
         line = line.replace(",", ".") if re.search(r"[;\t]\s*\S", line) else line
-        if cells := line.rstrip(",; \t"):
+        if (cells := line.rstrip(",; \t")) and not line.startswith("```"):
             rows.append(re.split(r" *[,;\t] *| +", cells))
-    return rows
+    # A title has words, where even a row with a spoilt cell is mostly numbers.
+    return list(
+        dropwhile(lambda row: 2 * sum(cell[:1].isdigit() for cell in row) <= len(row), rows)
+    )
 
 
 def read_json(path: Path) -> Any:
@@ -92,6 +97,15 @@ def files_like(files: Files, suffix: str, pattern: str) -> list[Path]:
         for path in paths
         if begins_like(path, pattern)
     ]
+
+
+def with_their_kind(claimed: list[Path], files: Files) -> list[Path]:
+    """For a format with a file per video: add those beside them that are named as footage is."""
+    folders = set(by_folder(claimed))
+    footage = [*files.videos, *by_folder(files.ending(IMAGE_SUFFIXES))] if claimed else []
+    names = {folded(path.stem) for path in footage}
+    others = (p for p in files.ending({".txt"}) if p.parent in folders and folded(p.stem) in names)
+    return sorted({*claimed, *others})
 
 
 def folders_like(paths: list[Path], pattern: str) -> list[Path]:

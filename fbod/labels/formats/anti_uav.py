@@ -14,9 +14,9 @@ def _read(path: Path, files: Files, diagnostics: Diagnostics) -> Iterator[Annota
     content, frames = read_json(path), dict[int, list[Label]]()
     boxes = content["gt_rect"]
     for frame, (exists, box) in enumerate(zip(content.get("exist", boxes), boxes, strict=True)):
-        if not exists:
+        if not (exists if isinstance(exists, list) else int(exists)):
             frames[frame] = []
-        elif any(box):  # else it is there, and nobody has said where
+        elif any(box := list(map(float, box))):  # else it is there, and nobody has said where
             frames[frame] = [Label.of(corners_of(*box), "drone")]
     # `infrared.json` lies beside `infrared.mp4`, and `IR_label.json` beside `IR.mp4` or images.
     yield Annotation(

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from fbod.diagnostics import Diagnostics
 from fbod.labels.annotation import Annotation, Format, Label, corners_of, frame_number
-from fbod.labels.parsing import files_like, label_errors, read_rows
+from fbod.labels.parsing import files_like, label_errors, read_rows, with_their_kind
 from fbod.media.files import Files, by_folder
 from strategies.errors import InputError
 
-LIKE = r"^\W*\d+[ ,;\t]+\d+(?![.\d])"
+LIKE = r'(?m)^\W*\d+"?[ ,;\t]+"?\d+(?![.\d])'
 UNMARKED = "A row with a count of 0 is a frame labelled empty; a frame with no row is unlabelled."
 
 
@@ -28,7 +28,7 @@ def _claim(files: Files, as_corners: bool) -> list[Path]:
                     )
                     claimed += paths if rising == as_corners else []
                     break
-    return claimed
+    return with_their_kind(claimed, files)
 
 
 def _boxes(row: list[str]) -> list[tuple[list[float], str]]:

@@ -71,7 +71,7 @@ def _read_image(image: Annotation, results: list[Any], diagnostics: Diagnostics)
 
 
 def _read_video(video: Annotation, results: list[Any], diagnostics: Diagnostics) -> Annotation:
-    tracks = [result["value"] for result in results if result["type"] == "videorectangle"]
+    tracks = [result["value"] for result in results if "sequence" in result.get("value", {})]
     video.counts, video.empty = "position", range(MAX_FRAMES)
     video.frames = Tracks([_keys(track, None) for track in tracks])
     video.fitted = lambda footage: Tracks([_keys(track, footage) for track in tracks])

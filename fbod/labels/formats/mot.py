@@ -3,16 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from fbod.diagnostics import Diagnostics
 from fbod.labels.annotation import MAX_FRAMES, Annotation, Format, Label, corners_of, frame_number
 from fbod.labels.clip import ANY_CLASS
-from fbod.labels.parsing import files_like, read_lines, read_rows
+from fbod.labels.parsing import files_like, read_lines, read_rows, with_their_kind
 from fbod.media.files import Files, folded
 
-LIKE_VISDRONE = r'^\W*(-?\d+"?[,;\t ]+"?){6}[01]("?[,;\t ]+"?\d+){3}\W*(\n|\r|$)'
+LIKE_VISDRONE = r'(?m)^\W*(-?\d+"?[,;\t ]+"?){6}[01]("?[,;\t ]+"?\d+){3}\W*(\n|\r|$)'
 UNMARKED = "Every frame of a sequence that has no row is labelled empty."
 
 
@@ -35,6 +34,10 @@ def _read_mot(path: Path, files: Files, diagnostics: Diagnostics) -> Iterator[An
         frames = {int(path.stem[-6:]): labels.frames.get(n, []) for n, path in enumerate(images)}
         labels = replace(labels, frames=frames, empty=range(0))
     yield labels
+
+
+def _claim_visdrone(files: Files) -> list[Path]:
+    return with_their_kind(files_like(files, ".txt", LIKE_VISDRONE), files)
 
 
 def _read_visdrone(path: Path, files: Files, diagnostics: Diagnostics) -> Iterator[Annotation]:
@@ -60,6 +63,4 @@ def _sequence(path: Path, media: str, names: dict[int, str], origin: int) -> Ann
 
 
 MOT = Format("mot", _claim, _read_mot, UNMARKED)
-VISDRONE = Format(
-    "visdrone", partial(files_like, suffix=".txt", pattern=LIKE_VISDRONE), _read_visdrone, UNMARKED
-)
+VISDRONE = Format("visdrone", _claim_visdrone, _read_visdrone, UNMARKED)

@@ -269,3 +269,17 @@ def test_random_boxes_come_back_as_they_were_written(tmp_path, write, seed):
     put(tmp_path / "annotations" / name, content)
     (found,) = table(tmp_path, box=8).values()
     assert [[box[:4] for box in own] for own in found.values()] == frames
+
+
+@pytest.mark.parametrize("name", ["nps-drones", "visdrone-vid"])
+def test_one_file_of_several_under_a_title_is_read_and_a_spoilt_one_is_named(
+    labels, tmp_path, name
+):
+    root = shutil.copytree(labels / name, tmp_path / "data")
+    path = min(root.rglob("annotations/*00_00000_v.txt" if name[0] == "v" else "*_001.txt"))
+    text = path.read_text()
+    path.write_text("sep=;\nBoxes of 2024\n\n" + text.replace(",", ";"))
+    assert table(root) == table(labels / name)
+    path.write_text("n/a" + text[1:])
+    with pytest.raises(InputError, match=path.name):
+        table(root)

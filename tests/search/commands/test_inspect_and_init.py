@@ -101,7 +101,7 @@ def test_little_footage_gets_more_epochs_unless_they_are_set(tmp_path, training,
 def test_the_frame_cache_can_be_cleared_under_a_set_that_is_in_use(cli, tiny_dataset):
     frames = TrainingData(tiny_dataset, (160, 128)).frames("train")
     paths = frames.stores.whole.pixels.paths
-    assert " 0 MB" not in cli("cache").out
-    assert " 0 MB" in cli("cache", "--clear").out
+    assert "holds 0 MB" not in cli("cache").out
+    assert "holds 0 MB" in cli("cache", "--clear").out
     assert not any(path.exists() for path in paths)
     assert frames.stores.clutter.any()
