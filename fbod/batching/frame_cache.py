@@ -29,7 +29,7 @@ from fbod.storage.cache import cache_folder, content_key, make_room
 from fbod.storage.hashes import digest
 from strategies.errors import InputError
 
-LAYOUT_VERSION = 3  # part of a file's name: raise it when the rows change
+LAYOUT_VERSION = 4  # part of a file's name: raise it when the rows change
 ORIGIN = np.dtype((np.int32, 2))
 
 _open: WeakSet[Pixels] = WeakSet()
@@ -37,7 +37,10 @@ _open: WeakSet[Pixels] = WeakSet()
 
 @dataclass(frozen=True)
 class Shard:
-    """One file: (rows, 3, height, width) RGB patches, and then each one's origin in its frame."""
+    """One file: (rows, 3, height, width) RGB patches, and then each one's origin in its frame.
+
+    A site's origin may lie beyond the frame, since it says where the site was aimed.
+    """
 
     clips: list[tuple[Clip, Plan, str]]  # with the key of its content
     size: tuple[int, int]
@@ -98,7 +101,7 @@ class Shard:
 
     def _decode(self, clip: Clip, plan: Plan, key: str, file: IO) -> Iterator[tuple[int, int]]:
         fit, (width, height) = Letterbox(clip.footage.size, self.size), self.patch
-        frames = np.unique(plan.patches[:, 0])
+        frames, room = np.unique(plan.patches[:, 0]), np.subtract(self.size, self.patch).tolist()
         black = np.zeros((int(frames[-1] == BLACK), *clip.footage.size[::-1], 3), np.uint8)
         images = chain(clip.footage.read(frames[frames != BLACK].tolist()), black)
         rng, sites = np.random.default_rng(int(key, 16)), dict[int, tuple[int, int]]()
@@ -107,7 +110,7 @@ class Shard:
             x1, y1, x2, y2 = fit.picture
             clutter = clutter_of(planes[1:2, y1:y2, x1:x2])
             origin = in_clutter(clutter[None], fit.picture[None], rng)[0] - np.divide(self.patch, 2)
-            return tuple(origin.clip(0, np.subtract(self.size, self.patch)).astype(int))
+            return int(origin[0]), int(origin[1])
 
         by_frame = groupby(plan.patches.tolist(), key=lambda patch: patch[0])
         for image, (_, patches) in zip(images, by_frame, strict=True):
@@ -116,7 +119,10 @@ class Shard:
                 if x < 0:
                     sites[x] = sites.get(x) or choose_site(planes)
                     x, y = sites[x]
-                file.write(np.ascontiguousarray(planes[:, y : y + height, x : x + width]).data)
+                left, top = min(max(x, 0), room[0]), min(max(y, 0), room[1])
+                file.write(
+                    np.ascontiguousarray(planes[:, top : top + height, left : left + width]).data
+                )
                 yield x, y
 
 
@@ -137,7 +143,9 @@ def cached_pixels(
         _make_room_for(shards)
         with ThreadPoolExecutor(usable_cores()) as pool:
             blocks, origins = zip(*pool.map(Shard.mapped, shards), strict=True)
-    _open.add(pixels := Pixels(blocks, np.concatenate(origins), [each.path for each in shards]))
+    _open.add(
+        pixels := Pixels(blocks, np.concatenate(origins), size, [each.path for each in shards])
+    )
     order, starts = list(chain(*together.values())), np.zeros(len(clips), int)
     counts = np.array([len(plans[number].patches) for number in order])
     starts[order] = counts.cumsum() - counts

@@ -16,10 +16,15 @@ class Pixels:
     """Rows of (3, height, width) RGB, numbered through several mapped files."""
 
     def __init__(
-        self, blocks: Sequence[np.ndarray], origins: np.ndarray, paths: list[Path]
+        self,
+        blocks: Sequence[np.ndarray],
+        origins: np.ndarray,
+        frame: tuple[int, int],
+        paths: list[Path],
     ) -> None:
-        self.origins, self.paths = origins, paths  # each row's top left corner in its frame
-        self.size = blocks[0].shape[3], blocks[0].shape[2]
+        self.size, self.paths = (blocks[0].shape[3], blocks[0].shape[2]), paths
+        self.aims = origins + np.divide(self.size, 2)  # each row's middle, but for the frame's edge
+        self.origins = origins.clip(0, np.subtract(frame, self.size))  # its corner in the frame
         self.bytes = sum(block.nbytes for block in blocks)
         self.blocks, self._starts = blocks, np.cumsum([0, *map(len, blocks)])
         self._uploaded: dict[torch.device, Tensor | None] = {}

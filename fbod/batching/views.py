@@ -109,7 +109,7 @@ def random_crops(
         )
         windows = np.where(background, store.sites[sites], windows)
         spots = np.where(background, len(store.spots) - len(store.sites) + sites, box_ids)
-        shown = store.pixels.origins[store.spots[spots, 0]] + np.divide(store.pixels.size, 2)
+        shown = store.pixels.aims[store.spots[spots, 0]]
     shown[~background] = centres(frames.boxes[box_ids[~background]])
     views = _uncut(frames, windows, store, spots, context)
     return views.cropped(crop, shown - crop * rng.uniform(0.15, 0.85, (count, 2)))
