@@ -30,10 +30,9 @@ Placed = Sequence[tuple[str, Clip]]  # with its split
 
 def refuse_leaks(placed: Placed, scenes: list[int], layout: Layout) -> None:
     """With `data.groups` the user says what belongs together: only equal bytes are refused."""
-    clips = [clip for _, clip in placed]
-    for a, b in copies(clips):
+    for (a, first), (b, second) in copies([clip for _, clip in placed]):
         if placed[a][0] != placed[b][0]:
-            raise _copy_error(clips[a].footage.path, clips[b].footage.path)
+            raise _copy_error(first, second)
     if layout.groups is None:
         for first, second in _altered_copies(placed, scenes):
             raise _copy_error(first, second)

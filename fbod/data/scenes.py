@@ -1,10 +1,11 @@
 """Finding the clips and images that show the same scene, whatever they are called."""
 
+import filecmp
+import fnmatch
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from scipy.cluster.hierarchy import DisjointSet
@@ -23,11 +24,13 @@ from strategies.errors import InputError
 PART = re.compile(r"(.+?)[-_. ]*(?:part|seg|segment|chunk)[-_. ]*\d+")
 FROM_VIDEO = re.compile(r".+_(mp4|mov|avi|mkv|webm)", re.IGNORECASE)  # as Roboflow names frames
 
+Owned = tuple[int, Path]  # a clip's number, and one of its files
+
 
 def scenes_of(clips: Sequence[Clip], groups: list[list[str]] | None, root: Path) -> list[int]:
     """Return a number for each clip's scene. The user's `groups` replace what is found."""
     scenes = DisjointSet(range(len(clips)))
-    for first, second in copies(clips):
+    for (first, _), (second, _) in copies(clips):
         scenes.merge(first, second)
     for members in _found(clips) if groups is None else _named(clips, groups, root):
         for member in members:
@@ -35,18 +38,18 @@ def scenes_of(clips: Sequence[Clip], groups: list[list[str]] | None, root: Path)
     return [scenes[number] for number in range(len(clips))]
 
 
-def copies(clips: Sequence[Clip]) -> Iterator[tuple[int, int]]:
-    """Yield the clips that share a file's bytes. A blank frame among others is no copy."""
-    files = [
-        (number, file, file.stat().st_size)
-        for number, clip in enumerate(clips)
-        for file in _telling_files(clip)
-    ]
-    owners = Counter(size for size, _ in {(size, number) for number, _, size in files})
-    first: dict[str, int] = {}
-    for number, file, size in files:
-        if owners[size] > 1 and (other := first.setdefault(file_key(file), number)) != number:
-            yield other, number
+def copies(clips: Sequence[Clip]) -> Iterator[tuple[Owned, Owned]]:
+    """Yield the files of two clips that have the same bytes. A blank frame among others is none."""
+    by_size = defaultdict(list)
+    for number, clip in enumerate(clips):
+        for file in _telling_files(clip):
+            by_size[file.stat().st_size].append((number, file))
+    for alike in by_size.values():
+        first: dict[str, Owned] = {}
+        for own in alike if alike[0][0] != alike[-1][0] else ():
+            other = first.setdefault(file_key(own[1]), own)
+            if other[0] != own[0] and filecmp.cmp(other[1], own[1], shallow=False):
+                yield other, own
 
 
 def _telling_files(clip: Clip) -> list[Path]:
@@ -56,39 +59,27 @@ def _telling_files(clip: Clip) -> list[Path]:
 
 
 def _named(clips: Sequence[Clip], groups: list[list[str]], root: Path) -> Iterator[list[int]]:
-    names = [
-        {
-            folded(name)
-            for name in (
-                clip.name,
-                path.name,
-                *(
-                    str(p.relative_to(root))
-                    for p in (path, *path.parents)
-                    if p.is_relative_to(root)
-                ),
-            )
-        }
-        for clip in clips
-        for path in [clip.footage.path]
-    ]
+    """A pattern may fit a clip's name, its file or a folder that it is in."""
+    by_name = defaultdict(list)
+    for number, clip in enumerate(clips):
+        path = clip.footage.path
+        places = (p.relative_to(root) for p in (path, *path.parents) if p.is_relative_to(root))
+        for name in {clip.name, path.name, *map(str, places)}:
+            by_name[folded(name)].append(number)
     for patterns in groups:
         members = []
         for pattern in map(folded, patterns):
-            own = [
-                n
-                for n, each in enumerate(names)
-                if any(name == pattern or fnmatchcase(name, pattern) for name in each)
-            ]
-            if not own:
-                raise InputError(
-                    f"{root}: data.groups names {pattern}, which is none of its clips."
-                )
-            members += own
+            names = [pattern] if pattern in by_name else fnmatch.filter(by_name, pattern)
+            if not names:
+                raise InputError(f"{root}: data.groups names {pattern}, and it has no such clip.")
+            members += [number for name in names for number in by_name[name]]
         yield members
 
 
 def _found(clips: Sequence[Clip]) -> list[list[int]]:
+    if len(clips) < 2:
+        return []
+
     def group_by_pixels(*_: Path) -> list[list[int]]:
         with ThreadPoolExecutor(usable_cores()) as pool:
             looks = list(pool.map(lambda clip: clip.footage.looks(), clips))
@@ -97,8 +88,6 @@ def _found(clips: Sequence[Clip]) -> list[list[int]]:
     by_source = defaultdict(list)
     for number, clip in enumerate(clips):
         by_source[source_of(clip) or number].append(number)
-    if len(clips) < 2:
-        return []
     ends = [clip.footage.files[end] for clip in clips for end in (0, -1)]
     return [*by_source.values(), *disk_cached(group_by_pixels, ends)]
 

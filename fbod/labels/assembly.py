@@ -78,25 +78,13 @@ class Assembly:
         namesakes = Counter((name_of(media), split) for media, split in footage)
         for (media, split), each in footage.items():
             unique = namesakes[name_of(media), split] == 1
-            name = _as_text(
-                name_of(media) if unique else "/".join(self._files.parts(path_of(media)))
-            )
-            numbered = [
-                (
-                    e,
-                    firsts[e.origin.suffix]
-                    if isinstance(each, Video) and e.counts == "number"
-                    else 0,
-                )
-                for e in groups[media, split]
-            ]
+            name = name_of(media) if unique else "/".join(self._files.parts(path_of(media)))
             with diagnostics.catching_faults():
-                splits[split].append(
-                    joined(name, each, numbered, self._layout.box, diagnostics.left_out)
-                )
-        if diagnostics.left_out[POINTS] and not any(
-            len(c.boxes) for s in splits.values() for c in s
-        ):
+                clip = self._clip(_as_text(name), each, groups[media, split], firsts)
+                if len(clip.frames):
+                    splits[split].append(clip)
+        boxes = sum(len(clip.boxes) for clips in splits.values() for clip in clips)
+        if diagnostics.left_out[POINTS] and not boxes:
             raise InputError(
                 f"{self._files.root}: the labels are points. Set data.box to the side, in pixels, "
                 "of the box to put around each."
@@ -109,6 +97,16 @@ class Assembly:
             )
         self._count_unused({media for media, _ in groups})
         return {key: sorted(clips, key=lambda c: c.name + "_") for key, clips in splits.items()}
+
+    def _clip(
+        self, name: str, footage: Footage, group: list[Annotation], firsts: dict[str, int]
+    ) -> Clip:
+        def first(labels: Annotation) -> int:
+            is_numbered = isinstance(footage, Video) and labels.counts == "number"
+            return firsts[labels.origin.suffix] if is_numbered else 0
+
+        numbered = [(labels, first(labels)) for labels in group]
+        return joined(name, footage, numbered, self._layout.box, self._diagnostics.left_out)
 
     def _locate(self, labels: Annotation) -> tuple[Media, Annotation]:
         """An image that is a frame of a video, or of a run that looks like one, joins that clip."""
