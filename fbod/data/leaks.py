@@ -76,7 +76,7 @@ def _altered_copies(placed: Placed, scenes: list[int]) -> Iterator[tuple[Path, P
         for (split, clip), scene in zip(placed, scenes, strict=True)
         if len(clip.boxes)
     ]
-    marks = np.array([(scene, *_mark(clip)) for _, clip, scene in boxed]).reshape(len(boxed), -1)
+    marks = np.array([(scene, *_mark(clip)) for _, clip, scene in boxed])
     pairs = sorted(KDTree(marks).query_pairs(SAME_PLACE, np.inf)) if boxed else []
     for a, b in [(a, b) for a, b in pairs if boxed[a][0] != boxed[b][0]][:COMPARED_PAIRS]:
         if _same_pixels(boxed[a][1], boxed[b][1]):
@@ -109,9 +109,8 @@ def _dealt_out(placed: Placed) -> Iterator[tuple[Path, Path]]:
                 numbered[prefix or _folder_name(file)].append((number, split, file))
     for prefix, images in numbered.items():
         turns = [(a, b) for a, b in pairwise(sorted(images)) if a[1] != b[1]]
-        if len(turns) >= len({split for _, split, _ in images}) and all(
-            a[0] != b[0] for a, b in turns
-        ):
+        takes_turns = len(turns) >= len({split for _, split, _ in images})
+        if takes_turns and all(a[0] != b[0] for a, b in turns):
             pairs = [(a[2], b[2]) for a, b in turns]
             if FROM_VIDEO.fullmatch(prefix) or mostly_alike(pairs):
                 yield pairs[0]

@@ -196,3 +196,10 @@ def test_init_and_frame_step_keep_sparse_boxes(cli, tmp_path):
     bounded = whole.dataset.at_most(1000)
     assert 400 < len(bounded.train[0].frames) <= 1000
     assert len(bounded.train[0].boxes) == whole.boxes("train")
+
+
+def test_labels_without_any_box_are_refused_in_plain_words(tmp_path):
+    for number in range(3):
+        film(tmp_path / f"{number}.mp4", number, 9)
+    with pytest.raises(InputError, match="too few training frames with boxes"):
+        read_dataset(label(tmp_path, *(f"{number}.mp4,0,,,,\n" for number in range(3))))
