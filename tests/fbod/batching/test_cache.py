@@ -1,5 +1,6 @@
 """Patches against whole frames, streaming against the cache, and the cache's bound."""
 
+import gc
 import os
 from dataclasses import replace
 
@@ -85,6 +86,7 @@ def test_a_new_clip_or_label_costs_only_its_own_file(wide, as_if_large, own_cach
 
 def test_what_was_least_lately_used_makes_room(tiny_dataset, own_cache, monkeypatch):
     def use(number):
+        gc.collect()  # frames that are still open are spared
         return FrameSet([tiny_dataset.train[number]], SIZE).stores.whole.pixels.paths[0]
 
     old, newer = use(0), use(1)
