@@ -1,4 +1,4 @@
-"""Disk and memory for hours of labelled 1080p video."""
+"""Disk, and the memory that an epoch's batches take, for hours of labelled 1080p video."""
 
 import shutil
 from argparse import Namespace
@@ -11,25 +11,24 @@ import psutil
 import torch
 
 import fbod
-from benchmarks.measuring import seconds
 from fbod.data.dataset import MAX_TRAINING_FRAMES
 from fbod.media.video import open_writer
 from fbod.runtime.threads import repeating
 from fbod.storage.spreadsheets import csv_rows
 from fbod.synthetic.scenes import Scene
 from fbod.training.data import TrainingData
-from fbod.training.trainer import Trainer
+from fbod.training.loader import BatchLoader
 
 SOURCE, SIZE, RATE, MINUTES = (1920, 1080), (672, 384), 25, 60
 
 
 def run(options: Namespace) -> dict:
     """Longer data sets repeat the hour's clips: their bytes all count, but are decoded once."""
-    folder, read = options.work / "hour", []
-    write_an_hour(folder)
-    figures: dict = {"seconds to read": seconds(lambda: read.append(fbod.read_dataset(folder)))}
+    if not (folder := options.work / "hour").exists():
+        write_an_hour(folder)
+    hour, figures = fbod.read_dataset(folder), {}
     for hours in (1, 10, 20):
-        dataset = replace(read[0], train=read[0].train * hours).at_most(MAX_TRAINING_FRAMES)
+        dataset = replace(hour, train=hour.train * hours).at_most(MAX_TRAINING_FRAMES)
         figures[f"{hours} h"] = measure(TrainingData(dataset, SIZE))
     return figures
 
@@ -38,15 +37,13 @@ def measure(data: TrainingData) -> dict:
     model, frames, held = fbod.ModelSpec("fbod-nano"), data.frames("train"), []
     recipe, process = model.meta_model().recipe, psutil.Process()
     with repeating(lambda: held.append((now := process.memory_info()).rss - now.shared), 0.2):
-        decoding = seconds(lambda: frames.store(recipe.crop))
-        trainer = Trainer(frames, model, recipe, torch.device("cpu"))
-        epoch = seconds(lambda: list(trainer.run(trainer.prior_stage(1, 0, 0), recipe)))
+        loader = BatchLoader(frames, recipe, model.meta_model().context, torch.device("cpu"))
+        batches = sum(1 for _ in loader.epoch(seed=0))
     return {
         "training frames": len(frames),
         "GB of cache": frames.store(recipe.crop).pixels.bytes / 1e9,
         "GB of memory, mapped files aside": max(held) / 1e9,
-        "seconds to decode": decoding,
-        "seconds an epoch": epoch,
+        "batches": batches,
     }
 
 
