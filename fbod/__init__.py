@@ -5,6 +5,7 @@ from fbod.models import ModelSpec, register_model
 from fbod.models.recipe import Recipe
 from fbod.runtime.process import prepare_process
 from fbod.trained.model import TrainedModel, load_model
+from fbod.training.bootstrap import bootstrap
 from fbod.training.train import train
 from strategies.errors import InputError
 
@@ -14,6 +15,7 @@ __all__ = [
     "ModelSpec",
     "Recipe",
     "TrainedModel",
+    "bootstrap",
     "load_model",
     "prepare_process",
     "read_dataset",

@@ -1,6 +1,7 @@
 """What to learn from, and when. Pure torch: no I/O, and no knowledge of any detector."""
 
-from strategies import built_in, discrepancies  # noqa: F401  (these register themselves)
+from strategies import built_in, discrepancies, repair  # noqa: F401  (these register themselves)
+from strategies.boxes import Boxes
 from strategies.errors import StrategyError
 from strategies.exchanges import Exchange, Keep, Swap, Vote
 from strategies.instances import Instances
@@ -15,14 +16,17 @@ from strategies.registry import (
     register_discrepancy,
     register_pick,
 )
+from strategies.relabelling import Findings
 from strategies.schedules import Ramp
 from strategies.scores import Scores
 from strategies.strategy import Strategy
 
 __all__ = [
+    "Boxes",
     "Discrepancy",
     "Evidence",
     "Exchange",
+    "Findings",
     "Found",
     "Instances",
     "Keep",

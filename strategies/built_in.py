@@ -1,4 +1,4 @@
-"""The built-in strategies, written as a user's plug-in would be. Defaults are the paper's."""
+"""The built-in strategies, written as a user's plug-in would be. All but `floor` is the paper's."""
 
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,7 @@ from torch import Tensor
 from strategies import minimizers, picks
 from strategies.exchanges import DampedSwap, Keep, Swap, Vote
 from strategies.mi_aod import mi_aod_phases
+from strategies.minimizers import at_least
 from strategies.registry import Discrepancy, Share, register
 from strategies.schedules import Ramp
 from strategies.scores import Scores
@@ -18,6 +19,7 @@ from strategies.strategy import Strategy
 
 Positive = Annotated[float, Gt(0)]
 PositiveShare = Annotated[float, Interval(gt=0, le=1)]
+FLOOR = 0.5  # the least share of the boxes that is admitted
 
 
 @register("all-samples")
@@ -34,26 +36,38 @@ def easy_samples() -> Strategy:
 
 @register("spl-hard")
 def spl_hard(
-    lambda0: PositiveShare = 0.2, e1: Share = 0.1, e2: Share = 0.9, r: Positive = 1.0
+    lambda0: PositiveShare = 0.2,
+    e1: Share = 0.1,
+    e2: Share = 0.9,
+    r: Positive = 1.0,
+    floor: Share = FLOOR,
 ) -> Strategy:
     """SPL-BH: full weight while a box's loss is below a rising limit."""
-    return Strategy(minimizers.hard, Ramp(lambda0, 1.0, e1, e2, r))
+    return Strategy(at_least(floor, minimizers.hard), Ramp(lambda0, 1.0, e1, e2, r))
 
 
 @register("spl-linear")
 def spl_linear(
-    lambda0: PositiveShare = 0.2, e1: Share = 0.1, e2: Share = 0.9, r: Positive = 1.0
+    lambda0: PositiveShare = 0.2,
+    e1: Share = 0.1,
+    e2: Share = 0.9,
+    r: Positive = 1.0,
+    floor: Share = FLOOR,
 ) -> Strategy:
     """SPL-BLine: weight falls linearly with the loss."""
-    return Strategy(minimizers.linear, Ramp(lambda0, 1.0, e1, e2, r))
+    return Strategy(at_least(floor, minimizers.linear), Ramp(lambda0, 1.0, e1, e2, r))
 
 
 @register("spl-log")
 def spl_log(
-    lambda0: PositiveShare = 0.2, e1: Share = 0.1, e2: Share = 0.9, r: Positive = 1.0
+    lambda0: PositiveShare = 0.2,
+    e1: Share = 0.1,
+    e2: Share = 0.9,
+    r: Positive = 1.0,
+    floor: Share = FLOOR,
 ) -> Strategy:
     """SPL-BLog: weight falls with the logarithm of the loss."""
-    return Strategy(minimizers.logarithmic, Ramp(lambda0, 1.0, e1, e2, r))
+    return Strategy(at_least(floor, minimizers.logarithmic), Ramp(lambda0, 1.0, e1, e2, r))
 
 
 @register("spl-poly")
@@ -63,9 +77,12 @@ def spl_poly(
     e2: Share = 0.9,
     r: Positive = 1.0,
     t: Annotated[float, Gt(1)] = 3.0,
+    floor: Share = FLOOR,
 ) -> Strategy:
     """SPL-BPoly: a root of the linear weight."""
-    return Strategy(partial(minimizers.polynomial, t=t), Ramp(lambda0, 1.0, e1, e2, r))
+    return Strategy(
+        at_least(floor, partial(minimizers.polynomial, t=t)), Ramp(lambda0, 1.0, e1, e2, r)
+    )
 
 
 @register("spl-continuous")
@@ -75,25 +92,41 @@ def spl_continuous(
     e2: Share = 0.9,
     r: Positive = 1.0,
     b: PositiveShare = 0.5,
+    floor: Share = FLOOR,
 ) -> Strategy:
     """Full weight at low loss, then a linear fall. From the authors' program, not their paper."""
-    return Strategy(partial(minimizers.continuous, b=b), Ramp(lambda0, 1.0, e1, e2, r))
+    return Strategy(
+        at_least(floor, partial(minimizers.continuous, b=b)), Ramp(lambda0, 1.0, e1, e2, r)
+    )
 
 
 @register("spl-bc")
 def spl_bc(
-    xi0: Share = 0.8, e1: Share = 0.1, e2: Share = 0.9, m: Positive = 3.0, r: Positive = 1.0
+    xi0: Share = 0.8,
+    e1: Share = 0.1,
+    e2: Share = 0.9,
+    m: Positive = 3.0,
+    r: Positive = 1.0,
+    floor: Share = FLOOR,
+    by_rank: bool = False,
 ) -> Strategy:
     """SPL-BC: a model weights each box by its own confidence, above a falling threshold."""
-    return Strategy(partial(minimizers.confidence, m=m), Ramp(xi0, 0.0, e1, e2, r))
+    minimizer = partial(minimizers.by_rank if by_rank else minimizers.confidence, m=m)
+    return Strategy(at_least(floor, minimizer, m), Ramp(xi0, 0.0, e1, e2, r))
 
 
 @register("cpl-bc")
 def cpl_bc(
-    xi0: Share = 0.8, e1: Share = 0.1, e2: Share = 0.9, m: Positive = 3.0, r: Positive = 1.0
+    xi0: Share = 0.8,
+    e1: Share = 0.1,
+    e2: Share = 0.9,
+    m: Positive = 3.0,
+    r: Positive = 1.0,
+    floor: Share = FLOOR,
+    by_rank: bool = False,
 ) -> Strategy:
     """CPL-BC: two models, each weighting the other's boxes by its confidence."""
-    return replace(spl_bc(xi0, e1, e2, m, r), exchange=Swap())
+    return replace(spl_bc(xi0, e1, e2, m, r, floor, by_rank), exchange=Swap())
 
 
 @register("cpl-discrepancy")
@@ -105,17 +138,27 @@ def cpl_discrepancy(
     r: Positive = 1.0,
     discrepancy: Discrepancy = "focal",  # type: ignore[assignment]
     beta: Annotated[float, Interval(ge=0)] = 1.0,
+    floor: Share = FLOOR,
+    by_rank: bool = False,
 ) -> Strategy:
     """CPL-BC, with less weight on boxes that the two models disagree about."""
-    return replace(spl_bc(xi0, e1, e2, m, r), exchange=DampedSwap(discrepancy, beta))
+    return replace(
+        spl_bc(xi0, e1, e2, m, r, floor, by_rank), exchange=DampedSwap(discrepancy, beta)
+    )
 
 
 @register("random-order")
 def random_order(
-    xi0: Share = 0.8, e1: Share = 0.1, e2: Share = 0.9, m: Positive = 3.0, r: Positive = 1.0
+    xi0: Share = 0.8,
+    e1: Share = 0.1,
+    e2: Share = 0.9,
+    m: Positive = 3.0,
+    r: Positive = 1.0,
+    floor: Share = FLOOR,
+    by_rank: bool = False,
 ) -> Strategy:
     """Control: SPL-BC's weights, shuffled among the boxes."""
-    paced = spl_bc(xi0, e1, e2, m, r)
+    paced = spl_bc(xi0, e1, e2, m, r, floor, by_rank)
 
     def shuffled(scores: Scores, xi: float) -> Tensor:
         return paced.minimizer(scores, xi)[torch.randperm(len(scores))]
@@ -149,10 +192,16 @@ def hard_mining(
 
 @register("cpl-vote")
 def cpl_vote(
-    xi0: Share = 0.8, e1: Share = 0.1, e2: Share = 0.9, m: Positive = 3.0, r: Positive = 1.0
+    xi0: Share = 0.8,
+    e1: Share = 0.1,
+    e2: Share = 0.9,
+    m: Positive = 3.0,
+    r: Positive = 1.0,
+    floor: Share = FLOOR,
+    by_rank: bool = False,
 ) -> Strategy:
     """Three models: a box gets in when two of them are confident of it."""
-    return replace(spl_bc(xi0, e1, e2, m, r), exchange=Vote(peers=3))
+    return replace(spl_bc(xi0, e1, e2, m, r, floor, by_rank), exchange=Vote(peers=3))
 
 
 @register("mi-aod")
@@ -160,7 +209,8 @@ def mi_aod(
     discrepancy: Discrepancy = "l1",  # type: ignore[assignment]
     pick_discrepancy: Discrepancy = "l2",  # type: ignore[assignment]
     discrepancy_weight: Annotated[float, Interval(ge=0)] | None = None,
+    mil: bool = True,
 ) -> Strategy:
     """MI-AOD: twin classifiers learn to disagree on unlabelled frames, and so pick among them."""
-    phases = mi_aod_phases(discrepancy, discrepancy_weight)
+    phases = mi_aod_phases(discrepancy, discrepancy_weight, mil)
     return Strategy(phases=phases, pick=picks.discrepancy(pick_discrepancy), classifiers=2)

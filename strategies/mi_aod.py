@@ -44,19 +44,23 @@ def pseudo_labels(instances: Instances) -> Tensor:
 
 
 def weighted_discrepancy(
-    instances: Instances, discrepancy: Discrepancy, limit: float | None = None
+    instances: Instances, discrepancy: Discrepancy, limit: float | None = None, mil: bool = True
 ) -> Tensor:
-    """Return D, (B,)."""
+    """Return D, (B,). Without `mil`, each level's anchors count alike."""
     distance = discrepancy(*instances.logits)
     distance = distance if limit is None else distance.clamp(max=limit)
+    if not mil:
+        return torch.stack(
+            [level.mean((1, 2)) for level in distance.split(instances.levels, 1)]
+        ).sum(0)
     return (instance_weights(instances).detach() * distance).sum(1).mean(-1)
 
 
-def mi_aod_phases(discrepancy: Discrepancy, weight: float | None) -> list[Phase]:
+def mi_aod_phases(discrepancy: Discrepancy, weight: float | None, mil: bool = True) -> list[Phase]:
     def disagreement(instances: Instances, limit: float | None = None) -> Tensor:
         usual = ONE_CLASS_WEIGHT if instances.logits.shape[-1] == 1 else MANY_CLASS_WEIGHT
         scale = PUBLISHED_BATCH * (usual if weight is None else weight)
-        return scale * weighted_discrepancy(instances, discrepancy, limit).mean()
+        return scale * weighted_discrepancy(instances, discrepancy, limit, mil).mean()
 
     def minimised(instances: Instances) -> Tensor:
         shown = pseudo_labels(instances)

@@ -1,12 +1,16 @@
 """Trying a strategy on made-up scores, so that its faults show before any training."""
 
+from dataclasses import replace
+
 import torch
 
+from strategies.boxes import NEW, Boxes
 from strategies.errors import StrategyError
 from strategies.instances import Instances
 from strategies.phases import PLAIN
 from strategies.picks import Evidence, Found
 from strategies.pool import Pool
+from strategies.relabelling import Findings
 from strategies.scores import Scores
 from strategies.strategy import Strategy
 
@@ -22,20 +26,68 @@ def rehearse(strategy: object) -> None:
     peers = getattr(strategy.exchange, "peers", None)
     if not isinstance(peers, int) or peers < 1:
         raise StrategyError("its exchange needs `peers`, the number of models that train")
+    if not isinstance(strategy.rounds, int | None) or (strategy.rounds or 0) < 0:
+        raise StrategyError("it needs `rounds` to be a whole number, or None for every epoch")
+    # Two orders show state that a repeated call alone would not, such as a running maximum.
+    cases = [(boxes, progress) for boxes in (1, 64) for progress in (0.0, 0.5, 0.99)]
+    first = [_decisions(strategy, *case) for case in cases]
+    again = [_decisions(strategy, *case) for case in reversed(cases)]
+    if first != again[::-1]:
+        raise StrategyError(
+            "it answers the same scores in two ways, so a resumed trial would go on differently. "
+            "Keep no state: use scores.history, and torch's own random numbers"
+        )
     generator = torch.Generator().manual_seed(0)
-    for boxes in (1, 64):
-        scores = [made_up_scores(boxes, generator) for _ in range(peers)]
-        for progress in (0.0, 0.5, 0.99):
-            strategy.weigh(scores, progress, seeds=range(peers))
     _rehearse_phases(strategy, generator)
     _rehearse_pick(strategy, generator)
 
 
-def made_up_scores(boxes: int, generator: torch.Generator) -> Scores:
+def _decisions(strategy: Strategy, boxes: int, progress: float) -> list[object]:
+    generator, peers = torch.Generator().manual_seed(round(100 * progress)), strategy.exchange.peers
+    scores = [made_up_scores(boxes, generator, peer, round(4 * progress)) for peer in range(peers)]
+    weights, threshold = strategy.weigh(scores, progress, seeds=range(peers))
+    labels = Boxes.of_labels(scores[0], track=scores[0].clip.clone())
+    found = [
+        replace(
+            labels,
+            corners=each.predicted + 40 * (labels.track % 2)[:, None],
+            score=each.predicted_score,
+            box_id=torch.full((boxes,), NEW),
+            labelled=labels.frame % 2 == 0,
+        )
+        for each in scores
+    ]
+    relabelled = strategy.relabelled(
+        Findings(labels, labels[:0], scores, progress, lambda: found), 0
+    )
+    return [
+        weights.tolist(),
+        threshold,
+        [(b.corners.tolist(), b.ignored.tolist()) for b in relabelled],
+    ]
+
+
+def made_up_scores(
+    boxes: int, generator: torch.Generator, peer: int = 0, epochs: int = 0
+) -> Scores:
     confidence, loss = torch.rand(2, boxes, generator=generator)
     # A saturated network gives confidences of exactly 0 and 1.
     confidence[1:2], confidence[2:3] = 0.0, 1.0
-    return Scores(confidence, loss, torch.arange(boxes) % 4)
+    numbers, shifts = torch.arange(boxes), torch.rand(boxes, 4, generator=generator)
+    corners = 3.0 * numbers[:, None] + torch.tensor([0, 0, 12, 9])
+    return Scores(
+        confidence,
+        loss,
+        grade=numbers % 4,
+        box_id=numbers,
+        peer=torch.full((boxes,), peer),
+        boxes=corners,
+        classes=torch.zeros_like(numbers),
+        clip=numbers // FRAMES,
+        frame=numbers % FRAMES,
+        history=torch.rand(epochs, boxes, generator=generator),
+        locate=lambda: torch.column_stack([corners + 4 * shifts, confidence]),
+    )
 
 
 def _rehearse_phases(strategy: Strategy, generator: torch.Generator) -> None:

@@ -6,31 +6,47 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from strategies.boxes import Boxes
 from strategies.errors import StrategyError
 from strategies.exchanges import Exchange, Keep
-from strategies.minimizers import everything
+from strategies.minimizers import Minimizer, everything
 from strategies.phases import PLAIN, Phase
 from strategies.picks import Pick
+from strategies.relabelling import Findings, Relabel, checked_boxes
 from strategies.scores import Scores
 
 
 @dataclass(frozen=True)
 class Strategy:
-    minimizer: Callable[[Scores, float], Tensor] = everything  # scores, threshold -> (N,) weights
+    minimizer: Minimizer = everything  # scores, threshold -> (N,) weights
     schedule: Callable[[float], float] = lambda progress: 0.0  # progress in [0, 1] -> threshold
     exchange: Exchange = field(default_factory=Keep)
     phases: Sequence[Phase] = (PLAIN,)
     pick: Pick = field(default_factory=Pick)
     classifiers: int = 1  # on each peer's features; 2 for MI-AOD's twins
+    relabel: Relabel | None = None
+    rounds: int | None = None  # how often it relabels, evenly from the start; None: every epoch
 
     @property
     def paces(self) -> bool:
-        """Whether any part of it sets the boxes' weights."""
-        return self.minimizer is not everything or not isinstance(self.exchange, Keep)
+        """Whether any part of it sets the boxes or their weights."""
+        weighs = self.minimizer is not everything or not isinstance(self.exchange, Keep)
+        return weighs or self.relabel is not None
 
     @property
     def needs_unlabelled(self) -> bool:
         return self.classifiers > 1 or any(phase.unlabelled_loss for phase in self.phases)
+
+    def relabels_in(self, epochs: int) -> set[int]:
+        rounds = (self.rounds or epochs) if self.relabel else 0
+        return {number * epochs // rounds for number in range(rounds)}
+
+    def relabelled(self, findings: Findings, seed: int) -> list[Boxes]:
+        """Return the boxes that each peer is to train on."""
+        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            given = self.relabel(findings) if self.relabel else findings.labels
+        return checked_boxes(given, findings)
 
     def weigh(
         self, scores: Sequence[Scores], progress: float, seeds: Sequence[int]

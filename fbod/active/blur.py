@@ -12,6 +12,9 @@ import numpy as np
 from fbod.active.uncertainty import Uncertainty
 from fbod.inference.windows import FrameWindow, windows_of
 from fbod.labels.clip import Clip
+from fbod.media.footage import Footage
+from fbod.media.letterbox import SIZE_MULTIPLE, Letterbox
+from fbod.media.sources import Source
 from fbod.runtime.seeds import derive_seed
 from fbod.runtime.threads import prefetched
 from fbod.storage.formats import read_json, write_json
@@ -25,6 +28,12 @@ MAX_FRAMES = 2000  # of each split
 def blurred(image: np.ndarray, sigma: float) -> np.ndarray:
     side = 2 * math.ceil(3 * sigma) + 1
     return cv2.GaussianBlur(image, (side, side), sigma, borderType=cv2.BORDER_REFLECT_101)
+
+
+def unscaled(source: Source) -> Letterbox:
+    """Shrinking a frame to a model's size would shrink its blur too."""
+    width, height = (-(-side // SIZE_MULTIPLE) * SIZE_MULTIPLE for side in source.size)
+    return Letterbox(source.size, (width, height), zoom=1.0)
 
 
 def sharpness(image: np.ndarray) -> float:
@@ -56,7 +65,9 @@ class Sample:
             windows: Iterator[FrameWindow] = (
                 window
                 for n, own in wanted.items()
-                for window in windows_of(clips[n].footage, model.size, model.context, own, change)
+                for window in windows_of(
+                    clips[n].footage, unscaled(clips[n].footage), model.context, own, change
+                )
             )
             for window, value in uncertainty.of(prefetched(windows)):
                 yield value, sharpness(window.image)
@@ -121,6 +132,7 @@ class BlurFilter:
     measure: str  # the one that did better on the training frames
     cut: Cut
     model: str  # whose uncertainty it was fitted to
+    at_source_size: bool = True
 
     @classmethod
     def best_of(cls, cuts: dict[str, Cut], sample: Sample, model: TrainedModel) -> "BlurFilter":
@@ -132,7 +144,8 @@ class BlurFilter:
         stored = read_json(path)
         try:
             cut = Cut(stored["cut"]["side"], float(stored["cut"]["threshold"]))
-            found = cls(MEASURES[MEASURES.index(stored["measure"])], cut, stored["model"])
+            measure = MEASURES[MEASURES.index(stored["measure"])]
+            found = cls(measure, cut, stored["model"], stored.get("at_source_size", False))
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(f"{path}: not a filter from `fbod-search blur`.") from error
         if found.measure == "uncertainty" and found.model != model.identity():
@@ -144,3 +157,11 @@ class BlurFilter:
 
     def rejects(self, uncertainty: float, laplacian: float) -> bool:
         return bool(self.cut.flags(uncertainty if self.measure == "uncertainty" else laplacian))
+
+    def flags(
+        self, uncertainty: Uncertainty, footage: Footage, frames: Sequence[int]
+    ) -> Iterator[bool]:
+        """Yield whether each of the rising `frames` is blurred."""
+        size = unscaled(footage) if self.at_source_size else uncertainty.model.size
+        windows = prefetched(windows_of(footage, size, uncertainty.model.context, frames))
+        return (bool(self.cut.flags(value)) for _, value in uncertainty.of(windows))

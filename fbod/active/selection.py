@@ -2,7 +2,9 @@
 
 from array import array
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ from fbod.runtime.threads import prefetched
 from fbod.storage.hashes import file_key
 from fbod.trained.model import TrainedModel
 from strategies import Pool
+from strategies.errors import InputError
 from strategies.pool import GAP_SECONDS
 
 SMALLEST_GAP = GAP_SECONDS / 4  # closer frames are near-duplicates: better fewer than those
@@ -53,25 +56,39 @@ def select(
     selection, fences, rows = Selection(uncertainty.measure), array("d"), array("d")
     numbers = {id(footage): number for number, footage in enumerate(pool)}
 
+    def sharp(footage: Footage, frames: Sequence[int]) -> Sequence[int]:
+        """A filter by uncertainty takes a pass of its own, as it looks at another size."""
+        if not blur or blur.measure != "uncertainty":
+            return frames
+        blurred: set[int] = set()
+        with suppress(InputError):  # the scoring pass names the damage
+            blurred.update(compress(frames, blur.flags(uncertainty, footage, frames)))
+        diagnostics.left_out["blurred frames"] += len(blurred)
+        return [frame for frame in frames if frame not in blurred]
+
+    seen: set[str] = set()
+    planned: list[tuple[Footage, Sequence[int]]] = []
+    for number, footage in enumerate(pool):
+        if (key := file_key(footage.files[0])) in seen:
+            diagnostics.left_out["copies of another file"] += 1
+            continue
+        seen.add(key)
+        known = labelled.frames_of(footage)
+        diagnostics.left_out["frames that have labels"] += len(known)
+        for frame in known:
+            fences.extend((number, footage.seconds(frame)))
+        wanted = array("i", (frame for frame in footage.numbers[::step] if frame not in known))
+        planned.append((footage, sharp(footage, wanted)))
+
     def candidates() -> Iterator[FrameWindow]:
-        seen: set[str] = set()
-        for number, footage in enumerate(pool):
-            if (key := file_key(footage.files[0])) in seen:
-                diagnostics.left_out["copies of another file"] += 1
-                continue
-            seen.add(key)
-            known = labelled.frames_of(footage)
-            diagnostics.left_out["frames that have labels"] += len(known)
-            for frame in known:
-                fences.extend((number, footage.seconds(frame)))
-            wanted = [frame for frame in footage.numbers[::step] if frame not in known]
+        for footage, wanted in planned:
             with diagnostics.catching_faults():
                 yield from windows_of(footage, model.size, model.context, wanted)
                 if isinstance(footage, Video):
                     footage.require_whole([len(footage)])
 
     for window, value in uncertainty.of(prefetched(candidates())):
-        if blur and blur.rejects(value, sharpness(window.image)):
+        if blur and blur.measure == "laplacian" and blur.rejects(value, sharpness(window.image)):
             diagnostics.left_out["blurred frames"] += 1
         else:
             rows.extend((numbers[id(window.source)], window.frame, window.seconds, value))

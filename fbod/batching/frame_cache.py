@@ -127,7 +127,11 @@ class Shard:
 
 
 def cached_pixels(
-    clips: Sequence[Clip], plans: Sequence[Plan], size: tuple[int, int], patch: tuple[int, int]
+    clips: Sequence[Clip],
+    plans: Sequence[Plan],
+    size: tuple[int, int],
+    patch: tuple[int, int],
+    keep: bool = True,
 ) -> tuple[Pixels, np.ndarray]:
     """Return the planned patches, and the row at which each clip's start."""
     keys, together = [content_key(clip.footage.files) for clip in clips], defaultdict(list)
@@ -139,10 +143,13 @@ def cached_pixels(
         Shard([(clips[n], plans[n], keys[n]) for n in own], size, patch)
         for own in together.values()
     ]
+    passing = [] if keep else [shard.path for shard in shards if not shard.is_cached]
     with busy():
         _make_room_for(shards)
         with ThreadPoolExecutor(usable_cores()) as pool:
             blocks, origins = zip(*pool.map(Shard.mapped, shards), strict=True)
+    for path in passing:
+        path.unlink(missing_ok=True)  # its map stays valid
     _open.add(
         pixels := Pixels(blocks, np.concatenate(origins), size, [each.path for each in shards])
     )

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -36,30 +37,25 @@ class FrameSet:
     Windows and boxes are numbered through all clips. Ignored boxes are kept apart, unnumbered.
     """
 
-    def __init__(self, clips: Sequence[Clip], size: tuple[int, int], classes: int = 1) -> None:
+    def __init__(
+        self, clips: Sequence[Clip], size: tuple[int, int], classes: int = 1, cached: bool = True
+    ) -> None:
         if size[0] % SIZE_MULTIPLE or size[1] % SIZE_MULTIPLE:
             raise InputError(f"The size {size} must be in multiples of {SIZE_MULTIPLE}.")
-        self.size, self.classes = size, classes
+        self.clips, self.size, self.classes = clips, size, classes
         self.clip_names = [clip.name for clip in clips]
         self.clip_rates = np.array([_mean_rate(clip.footage) for clip in clips])
         self.letterboxes = [Letterbox(clip.footage.size, size) for clip in clips]
         self.pictures = np.array([fit.picture for fit in self.letterboxes])
-        self.stores = Stores(clips, size)
+        self.stores = Stores(clips, size, cached)
         self.window_clips = np.repeat(np.arange(len(clips)), [len(c.frames) for c in clips])
         self.window_frames = np.concatenate([clip.frames for clip in clips])
         self.window_seconds = np.concatenate([clip.footage.seconds(clip.frames) for clip in clips])
         self.window_numbers, self._labelled = np.arange(len(self)), True  # among the whole set's
-        pairs = zip(self.letterboxes, clips, strict=True)
-        boxes = np.concatenate([fit.to_input(clip.boxes["corners"]) for fit, clip in pairs])
-        labels = np.concatenate([clip.boxes for clip in clips])
         counts = np.concatenate([_boxes_per_frame(clip) for clip in clips])
-        windows, ignored = np.repeat(np.arange(len(self)), counts), labels["ignored"]
-        self.ignored = IgnoredBoxes(labels[ignored], boxes[ignored], windows[ignored])
-        objects = np.bincount(windows[~ignored], minlength=len(self))
-        self._hold(labels[~ignored], boxes[~ignored], np.arange(objects.sum()), objects)
-        # A GPU step's shapes. Parts keep them, so that all share the same graphs.
-        self.most_boxes, self.has_ignored = int(counts.max(initial=1)), bool(ignored.any())
-        self.longest_side = float(sizes(self.boxes).max(initial=1))
+        self._label(
+            np.concatenate([clip.boxes for clip in clips]), np.arange(len(self)).repeat(counts)
+        )
 
     def __len__(self) -> int:
         return len(self.window_frames)
@@ -75,6 +71,39 @@ class FrameSet:
         part._hold(self.labels[kept], self.boxes[kept], self.box_numbers[kept], counts)
         part.ignored = self.ignored.of(windows if labelled else windows[:0])
         return part
+
+    def relabelled(self, labels: np.ndarray, windows: np.ndarray, spots: np.ndarray) -> "FrameSet":
+        """Return the same pixels with other `labels`, in the rising `windows`.
+
+        Each one that is not ignored is cut from the patches of its box in `spots`.
+        """
+        other = copy.copy(self)
+        other._label(labels, windows)
+        other.box_numbers = spots[~labels["ignored"]]
+        return other
+
+    def by_clip(self, windows: np.ndarray) -> list[slice]:
+        """Return each clip's share of the rising `windows`."""
+        ends = self.window_clips[windows].searchsorted(np.arange(len(self.clips) + 1))
+        return [slice(*pair) for pair in pairwise(ends)]
+
+    def in_source_pixels(self, corners: np.ndarray, windows: np.ndarray) -> np.ndarray:
+        pairs = zip(self.letterboxes, self.by_clip(windows), strict=True)
+        return np.concatenate(
+            [fit.to_source(corners[own]).clip(0, fit.source * 2) for fit, own in pairs]
+        )
+
+    def _label(self, labels: np.ndarray, windows: np.ndarray) -> None:
+        pairs = zip(self.letterboxes, self.by_clip(windows), strict=True)
+        boxes = np.concatenate([fit.to_input(labels["corners"][own]) for fit, own in pairs])
+        ignored = labels["ignored"]
+        self.ignored = IgnoredBoxes(labels[ignored], boxes[ignored], windows[ignored])
+        objects = np.bincount(windows[~ignored], minlength=len(self))
+        self._hold(labels[~ignored], boxes[~ignored], np.arange(objects.sum()), objects)
+        # A GPU step's shapes. Parts keep them, so that all share the same graphs.
+        self.most_boxes = int(np.bincount(windows).max(initial=1))
+        self.has_ignored = bool(ignored.any())
+        self.longest_side = float(sizes(self.boxes).max(initial=1))
 
     def _hold(
         self, labels: np.ndarray, boxes: np.ndarray, numbers: np.ndarray, counts: np.ndarray

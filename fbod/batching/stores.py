@@ -47,10 +47,10 @@ class Store:
 
 
 class Stores:
-    """Nothing is decoded until it is asked for."""
+    """Nothing is decoded until it is asked for. Unless `cached`, its disk is freed with this."""
 
-    def __init__(self, clips: Sequence[Clip], size: tuple[int, int]) -> None:
-        self._clips, self._size = clips, size
+    def __init__(self, clips: Sequence[Clip], size: tuple[int, int], cached: bool = True) -> None:
+        self._clips, self._size, self._keep = clips, size, cached
         self._windows = np.cumsum([0, *(len(clip.frames) for clip in clips)])
         self._for_crops: dict[int, Store] = {}
         self._sample: tuple[bytes, Store | None] = b"", None
@@ -133,7 +133,7 @@ class Stores:
     def _cached(
         self, clips: Sequence[Clip], plans: list[Plan], patch: tuple[int, int]
     ) -> tuple[Pixels, np.ndarray, np.ndarray]:
-        pixels, starts = cached_pixels(clips, plans, self._size, patch)
+        pixels, starts = cached_pixels(clips, plans, self._size, patch, self._keep)
         spots = np.concatenate(
             [plan.rows + start for plan, start in zip(plans, starts, strict=True)]
         )

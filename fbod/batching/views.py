@@ -80,7 +80,7 @@ def crops_around(
 ) -> Views:
     """Return a crop centred on each box."""
     store, windows = frames.store(crop), frames.box_windows[box_ids]
-    spots = frames.window_numbers[windows] if store.sites is None else box_ids
+    spots = frames.window_numbers[windows] if store.sites is None else frames.box_numbers[box_ids]
     origins = scoring_origins(centres(frames.boxes[box_ids]), crop, frames.size)
     return _uncut(frames, windows, store, spots, context).cropped(crop, origins)
 
@@ -108,7 +108,8 @@ def random_crops(
             site_clips.searchsorted(clips), site_clips.searchsorted(clips, "right")
         )
         windows = np.where(background, store.sites[sites], windows)
-        spots = np.where(background, len(store.spots) - len(store.sites) + sites, box_ids)
+        spots = len(store.spots) - len(store.sites) + sites
+        spots[~background] = frames.box_numbers[box_ids[~background]]
         shown = store.pixels.aims[store.spots[spots, 0]]
     shown[~background] = centres(frames.boxes[box_ids[~background]])
     views = _uncut(frames, windows, store, spots, context)

@@ -17,6 +17,7 @@ from fbod.labels.clip import Clip
 from fbod.labels.reading import Conventions, class_names, cleaned, read_splits
 from fbod.media.files import folded
 from fbod.media.footage import Footage, is_still
+from fbod.runtime.seeds import derive_seed
 from fbod.storage.cache import content_key
 from fbod.storage.hashes import digest
 from strategies.checks import check_keys, checked
@@ -25,6 +26,7 @@ from strategies.errors import InputError
 ROLES = ("train", "selection", "test")
 FrameStep = Annotated[int, Ge(1)]
 MaxFrames = Annotated[int, Ge(100)]
+LabelledCount = Annotated[int, Ge(1)]
 MAX_TRAINING_FRAMES = 120_000
 STRETCH = 16  # frames
 
@@ -86,6 +88,20 @@ class Dataset:
             f"Kept {kept:,} of {total:,} training frames, in even stretches. See data.max_frames."
         )
         return replace(thinned, notes=[*self.notes, note])
+
+    def labelled_only_in(self, frames: int, seed: int = 0) -> "Dataset":
+        """For studies: keep the labels of so many training frames, spread evenly over all."""
+        frames = checked(LabelledCount, frames, "labelled_frames")
+        ends = np.cumsum([len(clip.frames) for clip in self.train])
+        start = np.random.default_rng(derive_seed(seed, "labelled frames")).random()
+        kept = np.isin(np.arange(ends[-1]), ((np.arange(frames) + start) * ends[-1] // frames))
+        train = []
+        for clip, own, (_, as_read) in zip(
+            self.train, np.split(kept, ends[:-1]), self.as_read, strict=False
+        ):
+            unlabelled = np.setdiff1d(np.union1d(clip.unlabelled, as_read), clip.frames[own])
+            train.append(replace(clip.only(clip.frames[own]), unlabelled=unlabelled))
+        return replace(self, train=train)
 
     def changed(self, change: Callable[[Clip], Clip]) -> "Dataset":
         """Change the training and selection clips. The test clips stay whole."""
@@ -164,7 +180,21 @@ def dataset_of(
             raise InputError(f"{root}: the {role} clips hold no box.")
     asked = None if classes is None else list(classes)
     as_read = [(clip.footage, clip.frames) for clip in train + selection]
+    train = with_unlabelled(train, selection + test)
     return Dataset(root, train, selection, test, names, diagnostics.notes, asked, as_read)
+
+
+def with_unlabelled(train: list[Clip], others: list[Clip]) -> list[Clip]:
+    """Note each clip's frames without labels. Footage that is also judged on lends none."""
+    judged = {clip.footage.files[0] for clip in others}
+    return [
+        clip
+        if clip.footage.files[0] in judged
+        else replace(
+            clip, unlabelled=np.setdiff1d(clip.footage.numbers, clip.frames).astype(np.int32)
+        )
+        for clip in train
+    ]
 
 
 def fingerprint(clips: Sequence[Clip]) -> str:

@@ -79,9 +79,5 @@ def _batches(frames: FrameSet, windows: np.ndarray, runner: Runner) -> Generator
 
 
 def _in_source_pixels(records: np.ndarray, frames: FrameSet) -> np.ndarray:
-    bounds = frames.window_clips[records["window"]].searchsorted(
-        np.arange(1, len(frames.letterboxes))
-    )
-    for letterbox, part in zip(frames.letterboxes, np.split(records, bounds), strict=True):
-        part["corners"] = letterbox.to_source(part["corners"]).clip(0, letterbox.source * 2)
+    records["corners"] = frames.in_source_pixels(records["corners"], records["window"])
     return records

@@ -9,40 +9,25 @@ import numpy as np
 from fbod.inference.pipeline import Detections
 from fbod.media.boxes import centres
 from fbod.media.sources import Source
+from fbod.media.tracks import PATIENCE_SECONDS, Track, continuations
 
-PATIENCE_SECONDS = 0.5  # that an object may go unseen
-REACH = 2.0  # how far from where it was expected it may be found, in its own sizes
 MIN_SIGHTINGS = 3
 THUMBNAIL_SIDE = 128
 
 
 @dataclass
-class Event:
+class Event(Track):
     source: Source
-    name: str
     first: int
     last: int
-    box: np.ndarray  # at its last sighting
     start_seconds: float = 0.0
-    end_seconds: float = 0.0
-    velocity: np.ndarray = field(default_factory=lambda: np.zeros(2))  # pixels a second
-    sightings: int = 0
     score: float = 0.0  # the highest
     best_frame: int = 0
     thumbnail: np.ndarray = field(default_factory=lambda: np.empty(0))
 
-    def distance(self, seconds: float, boxes: np.ndarray) -> np.ndarray:
-        expected = centres(self.box) + self.velocity * (seconds - self.end_seconds)
-        side = max(8.0, *(self.box[2:] - self.box[:2]))
-        return np.linalg.norm(centres(boxes) - expected, axis=-1) / side
-
     def see(self, found: Detections, number: int) -> None:
-        box = found.boxes[number]
-        if self.sightings:
-            moved = (centres(box) - centres(self.box)) / (found.seconds - self.end_seconds)
-            self.velocity = moved if self.sightings == 1 else (self.velocity + moved) / 2
-        self.box, self.last, self.sightings = box, found.frame, self.sightings + 1
-        self.end_seconds = found.seconds
+        self.extend(box := found.boxes[number], found.seconds)
+        self.last = found.frame
         if found.scores[number] > self.score:
             self.score, self.best_frame = float(found.scores[number]), found.frame
             self.thumbnail = thumbnail(found.image, box)[0]
@@ -63,18 +48,12 @@ class Linker:
 
         yield from self.close(list(filter(goes_on, self._open)))
         free = set(range(len(found.boxes)))
-        distances = np.array([event.distance(found.seconds, found.boxes) for event in self._open])
-        near = np.argwhere(distances.reshape(len(self._open), len(free)) <= REACH).tolist()
-        for track, number in sorted(near, key=lambda pair: distances[tuple(pair)]):
-            event = self._open[track]
-            if number in free and event.last < found.frame and event.name == found.classes[number]:
-                event.see(found, number)
-                free.remove(number)
+        for event, number in continuations(self._open, found.boxes, found.classes, found.seconds):
+            self._open[event].see(found, number)
+            free.remove(number)
         for number in sorted(free):
-            name, box = found.classes[number], found.boxes[number]
-            self._open.append(
-                Event(found.source, name, found.frame, found.frame, box, found.seconds)
-            )
+            since = found.source, found.frame, found.frame, found.seconds
+            self._open.append(Event(*since, kind=found.classes[number], box=found.boxes[number]))
             self._open[-1].see(found, number)
 
     def close(self, going_on: list[Event] | None = None) -> Iterator[Event]:

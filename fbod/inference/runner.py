@@ -10,6 +10,7 @@ from torch import Tensor
 
 from fbod.batching.batches import Batch
 from fbod.errors import first_line
+from fbod.inference.locating import own_boxes
 from fbod.models import Detector, Prediction, Targets
 from fbod.runtime.device import has_bfloat16
 from fbod.runtime.executors import make_executor
@@ -50,6 +51,10 @@ class Runner:
     def score(self, batch: Batch) -> Tensor:
         """Return (2, B, M): each box's confidence and loss."""
         return self.executor.call(self._score, *batch)
+
+    def locate(self, batch: Batch) -> Tensor:
+        """Return `own_boxes` for the batch's labels."""
+        return own_boxes(self.predict(batch.windows), batch.boxes, batch.classes)
 
     def candidates(self, windows: Tensor) -> Tensor:
         """Return `Detector.candidates` for (B, frames, 3, H, W) `windows`."""
@@ -102,7 +107,6 @@ class Runner:
 
 def compiled_if_possible(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiling happens in the first call, and fails on a machine with no C compiler."""
-    from torch._dynamo.exc import TorchDynamoException
     from torch._functorch import config
 
     chosen = torch.compile(function, dynamic=False)
@@ -113,7 +117,7 @@ def compiled_if_possible(function: Callable[..., Any]) -> Callable[..., Any]:
             # Else the backward pass would be compiled later, where it cannot fall back.
             with config.patch(force_non_lazy_backward_lowering=True):
                 return chosen(*arguments)
-        except TorchDynamoException as error:
+        except Exception as error:  # one that is not the compiler's comes again below
             logging.getLogger("fbod").warning(
                 "torch.compile failed, so training goes on without it: %s", first_line(error)
             )

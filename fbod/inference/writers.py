@@ -147,7 +147,7 @@ def events(folder: Path, live: bool) -> Iterator[Take]:
             (folder / picture).write_bytes(cv2.imencode(".jpg", event.thumbnail)[1].tobytes())
             seconds = round(event.start_seconds, 3), round(event.end_seconds, 3)
             best = event.sightings, round(event.score, 6), event.best_frame, picture
-            write([number, str(event.source.path), event.name, *frames, *seconds, *best])
+            write([number, str(event.source.path), event.kind, *frames, *seconds, *best])
 
         def take(found: Detections) -> None:
             for event in linker.add(found):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -34,6 +34,8 @@ class Clip:
     footage: Footage
     frames: np.ndarray  # numbers of the labelled frames, rising; some may hold no box
     boxes: np.ndarray  # of dtype BOX, ordered by frame
+    # Frames without labels that may be learnt from, rising. Only training clips have any.
+    unlabelled: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
 
     @property
     def objects(self) -> np.ndarray:

@@ -13,9 +13,9 @@ from strategies.errors import InputError
 WARM_UP_SHARE = 0.05
 EPOCH_DECAY = 0.95
 STEP_AT = 24 / 26  # the last two of MI-AOD's 26 passes
-LEAST_STEPS = 300
+LEAST_STEPS = 2000  # on 40 frames, more steps gain more than more labels do
 
-PriorBoxes = Literal["all", "easy"]
+PriorBoxes = Literal["all", "easy", "painted"]
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,14 @@ class Recipe:
     crop: Annotated[int, Ge(32), MultipleOf(32)] | None = None
     exchange_every: Literal["epoch", "batch"] = "epoch"
     compile: bool | None = None  # on a GPU, and only if true
+    steps: Annotated[int, Ge(1)] | None = None  # of prior and paced stage together
 
     def __post_init__(self) -> None:
         check_fields(self)
 
     def steps_per_epoch(self, windows: int) -> int:
+        if self.steps:
+            return max(1, round(self.steps / (self.prior_epochs + self.epochs)))
         return max(1, windows // self.batch_size)  # a first labelled set may be tiny
 
     def require_a_batch(self, windows: int) -> None:
@@ -54,20 +57,18 @@ class Recipe:
         warm = min(1.0, 0.1 + 0.9 * progress / WARM_UP_SHARE)
         return self.lr * warm * (1 + math.cos(math.pi * progress)) / 2
 
-    def suited_to(self, windows: int, object_side: float, given: Collection[str]) -> "Recipe":
-        """Adapt a model's usual recipe to the data. `given` are the keys that the user sets.
+    def fitting(self, object_side: float) -> "Recipe":
+        """A crop below twice the objects' size would show no surroundings."""
+        return replace(self, crop=self.crop and max(self.crop, 32 * math.ceil(object_side / 16)))
 
-        A crop below twice the objects' size would show no surroundings, and on little footage a
-        few epochs of crops would be too few steps to learn anything.
+    def long_enough(
+        self, windows: int, given: Collection[str], same_steps: bool = False
+    ) -> "Recipe":
+        """On little footage, a few passes are too few steps. `given` are the keys the user sets.
+
+        With `same_steps`, a training on fewer than `windows` gets as many as one on all.
         """
-        if not self.crop:
-            return self
         steps = (self.prior_epochs + self.epochs) * self.steps_per_epoch(windows)
-        times = math.ceil(LEAST_STEPS / steps)
-        times = 1 if "epochs" in given or "prior_epochs" in given else times
-        return replace(
-            self,
-            crop=max(self.crop, 32 * math.ceil(object_side / 16)),
-            prior_epochs=times * self.prior_epochs,
-            epochs=times * self.epochs,
-        )
+        least = 0 if {"epochs", "prior_epochs", "steps"} & set(given) else LEAST_STEPS
+        is_set = not self.steps and (same_steps or steps < least)
+        return replace(self, steps=max(steps, least)) if is_set else self

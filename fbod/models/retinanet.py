@@ -1,5 +1,6 @@
 """`retinanet`: for still images and several classes, with MI-AOD's heads when it needs them."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
@@ -17,7 +18,7 @@ from fbod.models.recipe import Recipe
 from fbod.models.registry import register_model
 
 PUBLISHED_WIDTH, PUBLISHED_STD = 256, 0.01
-TOP_ANCHORS = 10_000
+TOP_SHARE = 0.11  # the authors' 10,000 anchors, of those in their frames
 
 
 class Head(nn.Module):
@@ -141,7 +142,7 @@ class RetinaNet(Detector):
         return centres(self._anchors(prediction)).minimum(limit)
 
     def top_anchors(self, anchors: int) -> int:
-        return min(TOP_ANCHORS, anchors)
+        return math.ceil(TOP_SHARE * anchors)
 
     def _anchors(self, prediction: Prediction) -> Tensor:
         return anchors.anchors_on(prediction.hidden, self.shapes)

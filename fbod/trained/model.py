@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
@@ -23,7 +23,8 @@ from fbod.media.footage import Footage
 from fbod.media.letterbox import Side
 from fbod.media.live import Stream
 from fbod.media.sources import Source, footage_at, is_live
-from fbod.models import MODELS, ModelSpec
+from fbod.models import MODELS, Detector, ModelSpec
+from fbod.models.average import Average
 from fbod.runtime.device import best_device
 from fbod.storage.formats import read_json, read_tensors, write_json, write_tensors
 from strategies import Share
@@ -50,6 +51,7 @@ class TrainedModel:
     discrepancy: dict[str, Any] = field(default_factory=lambda: {"pick_discrepancy": "l2"})
     labelled: LabelledFrames = field(default_factory=LabelledFrames)  # in its data set
     studied: LabelledFrames = field(default_factory=LabelledFrames)  # trained or selected on
+    averaged: bool = False  # whether it detects with the mean of all peers, not with one
 
     @property
     def context(self) -> TemporalContext:
@@ -61,10 +63,26 @@ class TrainedModel:
         return self.names if len(self.names) > 1 else self.classes
 
     def runner(self, device: torch.device | None = None, peer: int | None = None) -> Runner:
+        numbers = range(len(self.peers)) if self.averaged else [self.detecting_peer]
+        detectors = [self._detector(number) for number in (numbers if peer is None else [peer])]
+        detector = Average(detectors) if detectors[1:] else detectors[0]
+        return Runner(detector.eval(), device or best_device())
+
+    def _detector(self, peer: int) -> Detector:
         detector = self.model.build(0, len(self.names), self.classifiers)
-        runner = Runner(detector.eval(), device or best_device())
-        runner.load(self.peers[self.detecting_peer if peer is None else peer])
-        return runner
+        detector.load_state_dict(self.peers[peer])
+        return detector
+
+    def averaged_if_better(
+        self, selection: FrameSet, alone: Matches, metric: str
+    ) -> "TrainedModel":
+        """`alone` is what its detecting peer found in `selection`."""
+        if len(self.peers) == 1:
+            return self
+        averaged = replace(self, averaged=True)
+        (together,) = evaluate([averaged.runner()], selection)
+        is_better = together.metrics(self.protocol)[metric] > alone.metrics(self.protocol)[metric]
+        return replace(averaged, threshold=together.best_cut()) if is_better else self
 
     def pipeline(
         self, confidence: float | None = None, tiled: bool | None = None

@@ -14,6 +14,7 @@ from fbod.diagnostics import Diagnostics
 from fbod.labels.clip import require_whole
 from fbod.labels.labelled_frames import LabelledFrames
 from fbod.trained.model import TrainedModel
+from fbod.training.survey import survey_of
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class TrainingData:
 
     def boxes(self, role: str) -> int:
         return sum(len(clip.objects) for clip in getattr(self.dataset, role))
+
+    @cached_property
+    def surveyed_frames(self) -> int:
+        return len(survey_of(self.frames("train")))
 
     def recorded_in(self, model: TrainedModel, picked: pa.Table | None = None) -> TrainedModel:
         """Note in `model` what it has studied: under a label budget, only the `picked` frames."""

@@ -33,6 +33,7 @@ class PriorSpec:
     peer: int
     easy: bool = False
     grader: "PriorSpec | None" = None  # whose confidences say what is easy, if the labels do not
+    painted: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,11 @@ class PriorPlan:
         boxes: str,
         graded: bool,
     ) -> "PriorPlan":
-        """`boxes` is `all` or `easy`. Labels that are not `graded` need a model to grade them."""
+        """`boxes` is one of `PriorBoxes`. Labels that are not `graded` need a model's grades."""
         plain = PriorSpec(model, recipe, recipe.prior_epochs, seed, peer=0)
         grader = None if graded else replace(plain, epochs=grading_epochs(recipe))
-        first = replace(plain, easy=True, grader=grader) if boxes == "easy" else plain
+        first = replace(plain, painted=boxes == "painted")
+        first = replace(plain, easy=True, grader=grader) if boxes == "easy" else first
         return cls(tuple(replace(first, peer=peer) for peer in range(peers)), grader)
 
     @property
@@ -84,7 +86,8 @@ class Pipeline:
 
     def start_prior(self, spec: PriorSpec) -> Stage:
         easy_by = self._grades(spec.grader) if spec.easy else None
-        return self.trainer.prior_stage(spec.epochs, spec.seed, spec.peer, easy_by)
+        stage = self.trainer.prior_stage(spec.epochs, spec.seed, spec.peer, easy_by)
+        return self.trainer.painted(stage) if spec.painted else stage
 
     def finish_prior(self, spec: PriorSpec, stage: Stage) -> None:
         self.store.save(spec, self.trainer.finish_prior(stage))

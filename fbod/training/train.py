@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -42,6 +43,14 @@ class PriorsInMemory:
         return self._priors[repr(spec)].scores
 
 
+def run_stage(trainer: Trainer, stage: Stage, recipe: Recipe) -> Stage:
+    # The loop seeds torch's generators, which are the caller's too.
+    gpus = torch.cuda.device_count() if trainer.device.type == "cuda" else 0
+    with torch.random.fork_rng(range(gpus)):
+        deque(trainer.run(stage, recipe), maxlen=0)
+    return stage
+
+
 def train(
     dataset: Dataset,
     model: str | ModelSpec = "fbod-nano",
@@ -69,20 +78,15 @@ def train(
         logging.getLogger("fbod").warning(note)
     data = TrainingData(dataset, input_size(dataset.train, size, []))
     windows, side = data.windows("train"), large_side(dataset.train, data.size)
-    recipe = replace(spec.meta_model().recipe.suited_to(windows, side, training), **training)
+    recipe = replace(spec.meta_model().recipe.fitting(side), **training)
+    recipe = replace(recipe, prior_epochs=recipe.prior_epochs if strategy else 0)
+    recipe = recipe.long_enough(windows, training)
     recipe.require_a_batch(windows)
     device, classifiers = best_device(), strategy.classifiers if strategy else 1
     trainer = Trainer(data.frames("train"), spec, recipe, device, classifiers)
     pipeline = Pipeline(trainer, PriorsInMemory())
 
-    def run(stage: Stage) -> Stage:
-        # The loop seeds torch's generators, which are the caller's too.
-        with torch.random.fork_rng(
-            range(torch.cuda.device_count()) if device.type == "cuda" else []
-        ):
-            deque(trainer.run(stage, recipe), maxlen=0)
-        return stage
-
+    run = partial(run_stage, trainer, recipe=recipe)
     if strategy is None:
         stage = run(pipeline.start_prior(PriorSpec(spec, recipe, recipe.epochs, seed, peer=0)))
     else:
@@ -95,5 +99,7 @@ def train(
         for each in plan.in_order:
             pipeline.finish_prior(each, run(pipeline.start_prior(each)))
         stage = run(pipeline.start_pacing(plan, strategy, recipe.epochs, seed))
-    selection = evaluate(list(stage.peers.values()), data.frames("selection"))
-    return data.recorded_in(pipeline.finish(stage, data, selection))
+    frames = data.frames("selection")
+    selection = evaluate(list(stage.peers.values()), frames)
+    trained = data.recorded_in(pipeline.finish(stage, data, selection))
+    return trained.averaged_if_better(frames, selection[trained.detecting_peer], "ap50")

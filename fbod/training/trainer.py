@@ -4,11 +4,13 @@ import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from fbod.batching.frameset import FrameSet
 from fbod.inference.runner import Weights
+from fbod.media.boxes import sizes
 from fbod.models import ModelSpec
 from fbod.models.recipe import Recipe
 from fbod.runtime.seeds import derive_seed
@@ -16,8 +18,10 @@ from fbod.training.box_weights import BoxWeights
 from fbod.training.learner import Learner
 from fbod.training.loader import BatchLoader
 from fbod.training.loop import Epoch, Stage, run_epochs
+from fbod.training.painting import PaintedLoader
 from fbod.training.scoring import score_boxes
-from strategies import Strategy, make_strategy
+from strategies import Strategy
+from strategies.minimizers import HARDEST_EASY_GRADE
 
 
 @dataclass(frozen=True)
@@ -37,9 +41,11 @@ class Trainer:
         device: torch.device,
         classifiers: int = 1,
         capture: bool = True,
+        painted_side: float | None = None,
     ) -> None:
         self.frames, self.model, self.device, self.classifiers = frames, model, device, classifiers
         self._recipe, self._capture = self._built_in_part(recipe), capture
+        self.painted_side = painted_side  # in input pixels, where there are no labels to say
         self._learners: list[Learner] = []
         self._loader = self._loader_of(frames)
         self._unlabelled: BatchLoader | None = None
@@ -74,13 +80,18 @@ class Trainer:
         """Start a peer afresh: on all boxes, or on the easy ones by the grades `easy_by`."""
         (learner,) = self.peers(1)
         learner.restart(self._first_weights(seed, peer))
-        boxes = len(self.frames.boxes)
-        if easy_by is None:
-            box_weights = BoxWeights(make_strategy("all-samples"), torch.zeros(boxes))
-        else:
-            box_weights = BoxWeights(make_strategy("easy-samples"), easy_by)
-        box_weights.weigh(slice(None), torch.zeros(1, 2, boxes), progress=0.0, seeds=[0])
+        grades = torch.zeros(len(self.frames.boxes)) if easy_by is None else easy_by
+        box_weights = BoxWeights(Strategy(), self.frames, grades)
+        box_weights.weights[:] = grades <= HARDEST_EASY_GRADE
         return Stage("prior", epochs, seed, {peer: learner}, box_weights)
+
+    def painted(self, stage: Stage) -> Stage:
+        """Return `stage` on painted objects, with boxes of the labels' usual side."""
+        side = self.painted_side or float(np.median(sizes(self.frames.boxes).prod(1))) ** 0.5
+        context = self.model.meta_model().context
+        return replace(
+            stage, loader=PaintedLoader(self.frames, self._recipe, context, self.device, side)
+        )
 
     def finish_prior(self, stage: Stage) -> Prior:
         (learner,) = stage.peers.values()
@@ -94,7 +105,9 @@ class Trainer:
         for peer, learner in learners.items():
             learner.restart(priors[peer].weights if priors else self._first_weights(seed, peer))
         scores = torch.stack([prior.scores for prior in priors]) if priors else None
-        return Stage("paced", epochs, seed, learners, BoxWeights(strategy, grades), scores)
+        return Stage(
+            "paced", epochs, seed, learners, BoxWeights(strategy, self.frames, grades), scores
+        )
 
     def run(self, stage: Stage, recipe: Recipe, first_epoch: int = 0) -> Iterator[Epoch]:
         return run_epochs(stage, self.frames, self._loader, self._unlabelled, recipe, first_epoch)
@@ -110,6 +123,6 @@ class Trainer:
 
     def _built_in_part(self, recipe: Recipe) -> Recipe:
         """Blank what may change from one stage to the next without new learners."""
-        free = ("prior_epochs", "epochs", "lr", "lr_schedule", "exchange_every")
+        free = ("prior_epochs", "epochs", "lr", "lr_schedule", "exchange_every", "steps")
         blanks = {key: getattr(Recipe, key) for key in free}
         return replace(recipe, **blanks, compile=bool(recipe.compile))

@@ -9,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from fbod.active.blur import MEASURES, BlurFilter, Cut, Sample, sharpness
+from fbod.active.blur import MEASURES, BlurFilter, Cut, Sample, sharpness, unscaled
 from fbod.active.uncertainty import Uncertainty
 from fbod.data.dataset import Dataset
 from fbod.diagnostics import Diagnostics
@@ -59,7 +59,7 @@ def blur(
 
     rejected = frames = 0
     if footage:
-        windows = prefetched(all_windows(footage, lambda _: model.size, model.context, diagnostics))
+        windows = prefetched(all_windows(footage, unscaled, model.context, diagnostics))
         columns = ("path", "frame", *MEASURES, "blurred")
         with output(table_file) as draft, csv_rows(draft, columns) as write:
             for window, value in uncertainty.of(windows):

@@ -162,6 +162,32 @@ def init(
 
 
 @app.command()
+def bootstrap(
+    videos: Annotated[Path, Argument(metavar="VIDEOS", help="A video, or a folder of them.")],
+    box: Annotated[float, Option(metavar="PIXELS", help="The side of the boxes to draw.")],
+    output: Annotated[Path, Option(metavar="MODEL", help="A new folder.")],
+    steps: Annotated[int | None, Option(min=1, metavar="N", help="Default: 3,000.")] = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+) -> None:
+    """Train a detector on footage that has no labels."""
+    import fbod
+    from fbod.storage.atomic import draft_folder
+    from fbod.storage.outputs import replace_outputs
+    from search.commands.outputs import require_empty
+
+    require_empty(output)
+    fbod.prepare_process()
+    console = _console()
+    with draft_folder(output) as draft, console.status("Reading the footage") as status:
+        model = fbod.bootstrap(videos, box, steps=steps, seed=seed, report=status.update)
+        model.save(draft)
+        replace_outputs(draft, output, last="model.json")
+    console.print(
+        f"Wrote {output}. Use it with: fbod-search detect {shlex.quote(str(output))} VIDEO"
+    )
+
+
+@app.command()
 def evaluate(
     model: Model,
     data: Data,

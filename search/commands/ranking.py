@@ -47,7 +47,8 @@ def print_ranking(
     where = str(results.folder.path) if where.startswith("..") else where
     title = f"{trial.title} ({chosen})" if chosen else trial.title
     console.print(f"\nBest      {title}: test {results.metric} {best['test'][results.metric]:.3f}")
-    console.print(f"Detector  {where}/best")
+    cost = f", the mean of {trial.peers} peers: {trial.peers} times the work of one"
+    console.print(f"Detector  {where}/best{cost if best['averaged'] else ''}")
     console.print(f"Report    {where}/{results.folder.latest_report.name}")
     ui = f"fbod-search ui {shlex.quote(where)}"
     console.print(

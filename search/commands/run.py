@@ -167,20 +167,21 @@ def _conclude(
     results: SearchResults, experiment: Experiment, data: SearchData, mirrors: Mirrors
 ) -> dict[str, Any]:
     """Write the table, the winner, the report, and last the summary."""
-    folder, best_test = results.folder, None
+    folder, best_test, averaged = results.folder, None, False
     write_trials(results)
     if results.entries:
         from search.report.page import write_report  # Matplotlib is slow to import
 
         trial, result = results.winner
         best = write_best(results, data, experiment.plugins)
-        if result.test:
+        averaged = best.averaged
+        if result.test and not averaged:
             best_test = result.test[better_peer(result.selection, results.metric)]
-        else:  # a search trial never sees the test clips until it has won
+        else:  # a search trial, or an average of peers, never sees the test clips until it has won
             best_test = best.evaluate(data.dataset.test)
         write_report(results, data)
         mirrors.attach(trial.name, [folder.best, folder.latest_report, folder.table])
-    summary = results.summary(best_test) | {
+    summary = results.summary(best_test, averaged) | {
         "basis": None if mirrors.behind else _basis(results, experiment)
     }
     with output(folder.summary) as draft:

@@ -37,6 +37,7 @@ class Entry:
     space: Space  # only the keys that the user gave, named as in `Setting.flat`
     labelling: Labelling | None = None
     adapt: Callable[[Recipe], Recipe] = replace  # a model's usual recipe, to this search
+    lengthen: Callable[[Recipe], Recipe] = replace  # the recipe with the user's values
 
     @property
     def searched(self) -> Space:
@@ -62,7 +63,9 @@ class Entry:
             f.name: value(f"training.{f.name}", getattr(usual, f.name)) for f in fields(Recipe)
         }
         prior = value("prior", "all")
-        return Setting(self.strategy, parameters, prior, model, Recipe(**recipe), self.labelling)
+        return Setting(
+            self.strategy, parameters, prior, model, self.lengthen(Recipe(**recipe)), self.labelling
+        )
 
     def with_values(self, values: dict[str, Any]) -> Setting:
         return self.setting(lambda key, *_: values[key])

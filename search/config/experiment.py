@@ -22,7 +22,7 @@ SECTIONS = {
     "resources": Resources,
 }
 KEYS = ["name", "model", "training", "strategies", "plugins", "labelling", *SECTIONS]
-DEFAULT_STRATEGIES = ("all-samples", "spl-bc", "cpl-bc")
+DEFAULT_STRATEGIES = ("all-samples", "spl-bc", "cpl-bc", "cpl-repair")
 DEFAULT_UNDER_A_BUDGET = ("all-samples", "mi-aod")
 MAX_ENTRIES = 100
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge, Gt, Interval
 from pydantic import AfterValidator, BeforeValidator
 
-from fbod.data.dataset import MAX_TRAINING_FRAMES, FrameStep, MaxFrames
+from fbod.data.dataset import MAX_TRAINING_FRAMES, FrameStep, LabelledCount, MaxFrames
 from fbod.data.label_noise import LabelNoise
 from fbod.evaluation.metrics import Protocol
 from fbod.labels.assembly import BoxSide, Layout
@@ -61,6 +61,7 @@ class Data:
     classes: list[str] | None = None
     easy_share: Annotated[float, Interval(gt=0, lt=1)] = EASY_SHARE
     label_noise: LabelNoise = field(default_factory=LabelNoise)
+    labelled_frames: LabelledCount | None = None
     format: list[FormatName] | None = None
     stills: bool | None = None
     first_frame: Literal[0, 1] | None = None

@@ -1,7 +1,7 @@
 """What a job costs in time and disk."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fbod.models.recipe import Recipe
 from search.store.data import SearchData
@@ -46,22 +46,33 @@ class Work:
     def of(cls, job: Job, data: SearchData) -> "Work":
         boxes, windows = data.boxes("train"), data.windows("train")
         if isinstance(job, PriorJob):
-            return cls(1, job.spec.epochs, 1, table_bytes=PRIOR_ROW_BYTES * boxes)
+            return cls(
+                1,
+                job.spec.epochs * _passes(job.recipe, windows),
+                1,
+                table_bytes=PRIOR_ROW_BYTES * boxes,
+            )
         setting, confirms = job.trial.setting, job.trial.stage == "confirm"
         final = data.windows("selection") + (data.windows("test") if confirms else 0)
         if setting.labelling:
             strategy, sizes = setting.make_strategy(), setting.labelling.sizes(windows)
             phases, labelled = strategy.phases, sum(sizes) / windows
             extra = sum(p.share for p in phases if p.unlabelled_loss) / sum(p.share for p in phases)
-            epochs = labelled * setting.recipe.epochs * (1 + extra)
+            cycle = setting.recipe_of_a_cycle()
+            each = sum(_passes(cycle, size) * size / windows for size in sizes)
+            epochs = each * setting.recipe.epochs * (1 + extra)
             tables = passes = labelled * (setting.recipe.epochs if strategy.paces else 1)
             final *= len(sizes)
             others = 0 if strategy.pick.is_random else sum(windows - size for size in sizes[:-1])
         else:
             count = setting.recipe.epochs
-            epochs, tables = count, count + 1
+            epochs, tables = count * _passes(setting.recipe, windows), count + 1
             passes = count - 1 if setting.recipe.exchange_every == "epoch" else 0
             others = count * min(curve_frames(windows), data.windows("selection"))
+        # A round locates every box, and is taken to detect too.
+        rounds = len(setting.make_strategy().relabels_in(setting.recipe.epochs))
+        others += rounds and rounds * data.surveyed_frames
+        passes, tables = passes + rounds, tables + rounds
         table_bytes = tables * boxes * CONFIDENCE_ROW_BYTES + final * MATCH_BYTES_PER_FRAME
         return cls(job.trial.peers, epochs, passes, final + others, table_bytes, confirms)
 
@@ -72,3 +83,8 @@ class Work:
     def bytes(self, timing: Timing) -> float:
         weights = timing.model_bytes if self.keeps_weights else 0
         return JOB_BYTES + self.peers * (self.table_bytes + weights)
+
+
+def _passes(recipe: Recipe, windows: int) -> float:
+    """Return how many passes over the frames an epoch is."""
+    return recipe.steps_per_epoch(windows) / replace(recipe, steps=None).steps_per_epoch(windows)

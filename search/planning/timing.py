@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from timeit import repeat, timeit
@@ -71,7 +72,7 @@ def _die_with(parent: int) -> None:
 def _measure(state: WorkerState, setting: Setting) -> Timing:
     frames, selection, recipe = state.frames("train"), state.frames("selection"), setting.recipe
     started = time.perf_counter()
-    strategy = setting.make_strategy()
+    strategy, recipe = replace(setting.make_strategy(), relabel=None), replace(recipe, steps=None)
     whole = state.trainer(setting.model, recipe, strategy.classifiers)
     peers = whole.peers(strategy.exchange.peers)
     weights, sampled = peers[0].weights(), min(8, len(selection))

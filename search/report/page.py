@@ -12,7 +12,7 @@ from fbod.storage.spreadsheets import write_csv
 from fbod.training.pipeline import better_peer
 from search.config.space import Choice, Dimension, Range
 from search.planning.sampling import importances
-from search.report import pictures, suspects
+from search.report import pictures, repairs, suspects
 from search.report.plots import Plots
 from search.report.table import HEADINGS, ResultsTable
 from search.report.templates import render
@@ -130,18 +130,34 @@ def _suspects(results: SearchResults, data: SearchData | None) -> dict[str, Any]
         return None
     trials = [entry.best[0] for entry in results.entries]
     tables = (path for trial in trials for path in results.folder.confidence_files(trial))
-    rows, boxes = suspects.never_believed(tables)
-    with output(results.folder.suspects) as draft:
-        write_csv(draft, suspects.COLUMNS, rows)
-    shown: list[dict[str, Any]] = []
-    per_clip: Counter[str] = Counter()
+    folder, repaired = results.folder, _repairs(results)
+    rows, boxes = suspects.suspects_in(tables, repaired)
+    if data:
+        footage = {clip.name: clip.footage for clip in data.dataset.train}
+        rows = [row | {"path": str(footage[row["clip"]].file_of(row["frame"]))} for row in rows]
+    if data or not folder.suspects.exists():
+        with output(folder.suspects) as draft:
+            write_csv(draft, suspects.COLUMNS, rows)
+    if data and repaired:
+        with output(folder.repaired) as draft:
+            write_csv(draft, repairs.COLUMNS, repaired.data_set(data.dataset))
+    kinds, shown = Counter(row["kind"] for row in rows), []
+    taken: Counter[object] = Counter()
     for row in rows:
-        per_clip[row["clip"]] += 1
-        if per_clip[row["clip"]] <= GALLERY_PER_CLIP and len(shown) < GALLERY_SIZE:
+        kind, in_clip = row["kind"], (row["kind"], row["clip"])
+        if taken[in_clip] < GALLERY_PER_CLIP and taken[kind] < GALLERY_SIZE // len(kinds):
+            taken.update([kind, in_clip])
             shown.append(row)
     thumbnails = pictures.suspect_thumbnails(shown, data.dataset.train) if data else []
-    return {
-        "count": len(rows),
-        "boxes": boxes,
-        "gallery": list(zip(shown, thumbnails, strict=False)),
-    }
+    gallery = list(zip(shown, thumbnails, strict=False))
+    return {"kinds": kinds, "boxes": boxes, "repaired": bool(repaired), "gallery": gallery}
+
+
+def _repairs(results: SearchResults) -> repairs.Repairs | None:
+    """Return the last round of the best entry that relabels."""
+    for trial, _ in (entry.best for entry in results.ranking):
+        rounds = results.folder.relabelled_files(trial)
+        if rounds and is_whole(rounds[-1]):
+            confidences = results.folder.confidence_files(trial)[-1]
+            return repairs.Repairs.read(rounds[-1], confidences, trial.peers)
+    return None

@@ -1,21 +1,24 @@
-"""Likely label errors: the training boxes that no peer ever believed, from the Arrow tables."""
+"""How far the peers believed each training box, from the Arrow tables."""
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from fbod.evaluation.metrics import CONFIDENT
 from fbod.storage.formats import read_table
+from search.report.repairs import Repairs, Row
 
 BOX_COLUMNS = ["box_id", "clip", "frame", "x1", "y1", "x2", "y2", "grade"]
-COLUMNS = [*BOX_COLUMNS, "mean_confidence", "highest_confidence"]
+COLUMNS = [*BOX_COLUMNS, "mean_confidence", "highest_confidence", "kind", "path"]
 
 
-def never_believed(tables: Iterable[Path]) -> tuple[list[dict[str, Any]], int]:
-    """Return those boxes, the least believed first, and how many boxes there are in all."""
+def suspects_in(tables: Iterable[Path], repairs: Repairs | None) -> tuple[list[Row], int]:
+    """Return the likely label errors, and how many boxes there are in all.
+
+    Without `repairs`, they are the boxes that no peer ever believed, the least believed first.
+    """
     known: pa.Table | None = None  # under a label budget, each table has its own boxes
     total, highest, views = np.zeros((3, 0))
     for table in map(read_table, tables):
@@ -30,8 +33,16 @@ def never_believed(tables: Iterable[Path]) -> tuple[list[dict[str, Any]], int]:
     if known is None:
         return [], 0
     ids = known["box_id"].to_numpy()
-    mean, highest = total[ids] / views[ids], highest[ids]
-    doubted = np.flatnonzero(highest <= CONFIDENT)
-    doubted = doubted[mean[doubted].argsort(kind="stable")]
-    suspects = known.take(doubted).append_column("mean_confidence", [mean[doubted]])
-    return suspects.append_column("highest_confidence", [highest[doubted]]).to_pylist(), len(ids)
+    mean = total / views.clip(min=1)
+    if repairs:
+        rows = repairs.suspects()
+    else:
+        doubted = np.flatnonzero(highest[ids] <= CONFIDENT)
+        doubted = doubted[mean[ids[doubted]].argsort(kind="stable")]
+        rows = [row | {"kind": "false"} for row in known.take(doubted).to_pylist()]
+    for row in (row for row in rows if "box_id" in row):
+        row["mean_confidence"], row["highest_confidence"] = (
+            mean[row["box_id"]],
+            highest[row["box_id"]],
+        )
+    return rows, len(ids)

@@ -41,6 +41,8 @@ def write_best(results: SearchResults, data: SearchData, plugins: Sequence[Plugi
     (trial, _), folder = results.winner, results.folder
     selection, picked = folder.matches(trial, "selection"), folder.picked(trial)
     model = legacy.trial_model(folder.path / trial.name, data, selection, picked)
+    alone = selection[model.detecting_peer]
+    model = model.averaged_if_better(data.frames("selection"), alone, results.metric)
     with draft_folder(folder.best) as draft:
         model.save(draft)
         copies = [f"plugins/{number}-{plugin.path.name}" for number, plugin in enumerate(plugins)]

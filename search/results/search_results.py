@@ -100,12 +100,13 @@ class SearchResults:
             ],
         }
 
-    def summary(self, best_test: dict[str, float] | None) -> dict[str, Any]:
+    def summary(self, best_test: dict[str, float] | None, averaged: bool) -> dict[str, Any]:
         best = None
         if self.entries:
             trial, result = self.winner
             peer = better_peer(result.selection, self.metric)
             best = {"trial": trial.number, "label": trial.label, "peer": peer, "test": best_test}
+            best["averaged"] = averaged
         front = [
             {"trial": trial.number, "label": trial.label}
             | {

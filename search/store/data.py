@@ -30,10 +30,12 @@ class SearchData(TrainingData):
         # Noise comes first, so that a box is spoilt alike at every frame step.
         spoilt = [config.label_noise.spoil(clip) for clip in dataset.train]
         dataset = legacy.thinned(replace(dataset, train=spoilt), config, first_format)
+        if config.labelled_frames:
+            dataset = dataset.labelled_only_in(config.labelled_frames, config.label_noise.seed)
         for role in ROLES[:2]:
             if not any(len(clip.objects) for clip in getattr(dataset, role)):
                 raise InputError(
-                    f"{path}: data.frame_step and data.label_noise leave no {role} box."
+                    f"{path}: data.frame_step, label_noise and labelled_frames leave no {role} box."
                 )
         size = input_size(dataset.train, config.size, dataset.notes)
         return cls(dataset, size, config, many_classes, first_format)

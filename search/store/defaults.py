@@ -14,19 +14,29 @@ from search.store.data import SearchData
 def with_defaults(experiment: Experiment, data: SearchData) -> Experiment:
     # Under a label budget, nothing may depend on labels that a trial has not been given.
     side = 0.0 if experiment.labelling else large_side(data.dataset.train, data.size)
-    windows = data.windows("train")
-    if experiment.labelling:
-        windows = experiment.labelling.sizes(windows)[0]
+    windows, budget = data.windows("train"), experiment.labelling
+    windows = budget.sizes(windows)[-1] if budget else windows
 
-    def adapt(entry: Entry, usual: Recipe) -> Recipe:
+    def completed(entry: Entry) -> Entry:
         given = [key.removeprefix("training.") for key in entry.space if "training." in key]
-        return legacy.default_recipe(
-            usual, usual.suited_to(windows, side, given), data.first_format
+        entry = replace(
+            entry,
+            adapt=partial(Recipe.fitting, object_side=side),
+            lengthen=partial(_lengthened, windows=windows, given=given, budget=bool(budget)),
         )
+        return legacy.entry(entry, given, data.windows("train"), data.first_format)
 
-    entries = [replace(entry, adapt=partial(adapt, entry)) for entry in experiment.entries]
+    entries = list(map(completed, experiment.entries))
     corners = {
         entry.label: [entry.with_values(each.flat()) for each in experiment.corners[entry.label]]
         for entry in entries
     }
     return replace(experiment, entries=entries, corners=corners)
+
+
+def _lengthened(recipe: Recipe, windows: int, given: list[str], budget: bool) -> Recipe:
+    if not budget:
+        return recipe.long_enough(windows, given)
+    # A cycle's prior is part of its `epochs`.
+    cycle = replace(recipe, prior_epochs=0).long_enough(windows, given, same_steps=True)
+    return replace(recipe, steps=cycle.steps)

@@ -39,6 +39,7 @@ class SearchFolder:
         self.report = self.path / "report.html"
         self.partial_report = self.path / "report-partial.html"
         self.suspects = self.path / "suspects.csv"
+        self.repaired = self.path / "repaired.csv"
         self.budget = self.path / "budget.json"  # the time budget that ran out
 
     @classmethod
@@ -90,7 +91,8 @@ class SearchFolder:
 
     def trials(self) -> list[Trial]:
         stored = (
-            Trial.from_json(read_json(path)) for path in self.path.glob("trials/*/trial.json")
+            Trial.from_json(legacy.trial(read_json(path)))
+            for path in self.path.glob("trials/*/trial.json")
         )
         return sorted(stored, key=lambda trial: trial.number)
 
@@ -208,6 +210,12 @@ class SearchFolder:
 
     def confidence_files(self, trial: Trial) -> list[Path]:
         return sorted(self.confidence_file(trial, 0).parent.glob("epoch-*.arrow"))
+
+    def relabelled_file(self, trial: Trial, epoch: int) -> Path:
+        return self.path / "relabelled" / str(trial.number) / f"epoch-{epoch:04}.arrow"
+
+    def relabelled_files(self, trial: Trial) -> list[Path]:
+        return sorted(self.relabelled_file(trial, 0).parent.glob("epoch-*.arrow"))
 
     def _needed_files(self, job: Job, result: Result) -> list[Path]:
         if isinstance(job, PriorJob):

@@ -34,17 +34,20 @@ class PriorJob:
 
     @cached_property
     def name(self) -> str:
-        spec, unused = self.spec, ("prior_epochs", "epochs", "exchange_every", "compile")
+        spec, unused = self.spec, ("prior_epochs", "epochs", "exchange_every", "compile", "steps")
         recipe = {key: value for key, value in asdict(spec.recipe).items() if key not in unused}
         model = asdict(spec.model), code_version(MODELS[spec.model.name])
         grader = self.needs[0].name if self.needs else None
         start = spec.epochs, spec.seed, spec.peer, spec.easy, grader
+        length = spec.recipe.steps and spec.recipe.steps_per_epoch(0)
+        recipe |= {key: v for key, v in (("steps", length), ("painted", spec.painted)) if v}
         return f"{self.home}/{digest(model, recipe, start)}"
 
     @property
     def title(self) -> str:
         spec = self.spec
-        return f"prior ({'easy' if spec.easy else 'all'}) seed {spec.seed} peer {spec.peer}"
+        boxes = "painted" if spec.painted else "easy" if spec.easy else "all"
+        return f"prior ({boxes}) seed {spec.seed} peer {spec.peer}"
 
     @property
     def recipe(self) -> Recipe:

@@ -4,6 +4,7 @@ A search keeps the rules of its `first_format`, so that its old and new trials s
 """
 
 import json
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -30,13 +31,24 @@ from fbod.media.files import Files
 from fbod.models.recipe import Recipe
 from fbod.trained.model import TrainedModel, load_model
 from fbod.training.data import TrainingData
+from search.config.entry import Entry
 from search.config.sections import Data
+from search.config.space import Choice
+from strategies import built_in
+from strategies.registry import STRATEGIES
 
 DEFAULT_AUGMENTATION: dict[int, Any] = {1: "light", 2: "rich"}
+LEAST_STEPS = 300
+LATER_PARAMETERS = {"floor": 0.0, "by_rank": False, "mil": True}
 
 
 def manifest(stored: dict[str, Any]) -> dict[str, Any]:
-    return {"many_classes": False, "first_format": 1, "kept": []} | stored
+    stored["conditions"]["data.label_noise"].setdefault("along_tracks", False)
+    entries = {
+        label: _later_parameters(conditions["the strategy"]) | conditions
+        for label, conditions in stored["entries"].items()
+    }
+    return {"many_classes": False, "first_format": 1, "kept": []} | stored | {"entries": entries}
 
 
 def matches(table: pa.Table) -> pa.Table:
@@ -64,12 +76,38 @@ def trial_model(
     return data.recorded_in(replace(model, names=data.dataset.names, threshold=threshold), picked)
 
 
-def default_recipe(usual: Recipe, suited: Recipe, first_format: int) -> Recipe:
-    """Format 1 did not suit a model's `usual` recipe to the data."""
-    recipe = usual if first_format == 1 else suited
-    if recipe.augmentation == "upright" and first_format in DEFAULT_AUGMENTATION:
-        return replace(recipe, augmentation=DEFAULT_AUGMENTATION[first_format])
-    return recipe
+def entry(entry: Entry, given: list[str], windows: int, first_format: int) -> Entry:
+    """Format 1 did not suit a recipe to the data. Formats 2 and 3 added epochs, not steps."""
+    if first_format >= 4:
+        return entry
+    windows = entry.labelling.sizes(windows)[0] if entry.labelling else windows
+
+    def adapt(recipe: Recipe) -> Recipe:
+        if recipe.augmentation == "upright" and first_format in DEFAULT_AUGMENTATION:
+            recipe = replace(recipe, augmentation=DEFAULT_AUGMENTATION[first_format])
+        if first_format == 1 or not recipe.crop:
+            return recipe
+        steps = (recipe.prior_epochs + recipe.epochs) * recipe.steps_per_epoch(windows)
+        times = 1 if {"epochs", "prior_epochs"} & set(given) else math.ceil(LEAST_STEPS / steps)
+        prior_epochs, epochs = times * recipe.prior_epochs, times * recipe.epochs
+        return replace(entry.adapt(recipe), prior_epochs=prior_epochs, epochs=epochs)
+
+    as_then = {key: Choice([value]) for key, value in _later_parameters(entry.strategy).items()}
+    return replace(entry, space=as_then | entry.space, adapt=adapt, lengthen=replace)
+
+
+def trial(stored: dict[str, Any]) -> dict[str, Any]:
+    setting = stored["setting"]
+    later = _later_parameters(setting["strategy"])
+    parameters = setting["parameters"] | later | setting["parameters"]  # in their order
+    return stored | {"setting": setting | {"parameters": parameters}}
+
+
+def _later_parameters(strategy: str) -> dict[str, Any]:
+    """Return those that a built-in strategy gained in format 4, at the values that held before."""
+    is_built_in = strategy in STRATEGIES and STRATEGIES[strategy].module == built_in.__name__
+    own = STRATEGIES[strategy].parameters if is_built_in else {}
+    return {key: value for key, value in LATER_PARAMETERS.items() if key in own}
 
 
 def read_dataset(path: Path, config: Data, first_format: int) -> Dataset:

@@ -115,6 +115,7 @@ def _conditions(experiment: Experiment, data: SearchData) -> Conditions:
         "data.size": data.size,
         "data.frame_step": experiment.data.frame_step,
         "data.label_noise": asdict(experiment.data.label_noise),
+        "data.labelled_frames": experiment.data.labelled_frames,
         "data.easy_share": experiment.data.easy_share,
         "evaluation.protocol": experiment.evaluation.protocol,
         "search.metric": experiment.search.metric,

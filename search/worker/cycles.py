@@ -1,5 +1,6 @@
 """A trial under a label budget: train afresh on the labelled frames, judge, pick more, again."""
 
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
@@ -84,8 +85,8 @@ def _train(
                 return {"cycle": cycle}
             peers, scored = list(stage.peers.values()), True
             stage.box_weights.scores[:] = score_boxes(peers, trainer.frames, recipe.crop)
-        summary = record_box_weights(state, trainer, trial, stage, before + epoch.number, scored)
-        return {"cycle": cycle} | summary
+        overall = replace(epoch, number=before + epoch.number, scored=scored)
+        return {"cycle": cycle} | record_box_weights(state, trial, stage, overall)
 
     for _ in recorder.epochs(trainer, stage, recipe, folder.checkpoint(home), describe, before):
         pass

@@ -8,6 +8,7 @@ from fbod.evaluation.metrics import METRICS
 from fbod.storage.formats import write_table
 from fbod.training.loop import Epoch, Stage
 from fbod.training.pipeline import Pipeline
+from fbod.training.relabelling import relabelled_table
 from fbod.training.trainer import Trainer
 from search.store.jobs import Curve, Metrics, PriorJob, Result, Trial, TrialJob
 from search.worker.pruning import should_prune
@@ -44,7 +45,7 @@ def run_trial(state: WorkerState, job: TrialJob, recorder: Recorder) -> Result:
         peers = evaluate(list(stage.peers.values()), state.frames("selection"), count)
         metrics = [matches.metrics(state.context.protocol) for matches in peers]
         means = {name: fmean(peer[name] for peer in metrics) for name in METRICS}
-        return means | record_box_weights(state, trainer, trial, stage, epoch.number, epoch.scored)
+        return means | record_box_weights(state, trial, stage, epoch)
 
     def values(curve: Curve) -> list[float]:
         return [point[state.context.metric] for point in curve]
@@ -60,13 +61,14 @@ def run_trial(state: WorkerState, job: TrialJob, recorder: Recorder) -> Result:
     return Result("complete", recorder.seconds, selection, test)
 
 
-def record_box_weights(
-    state: WorkerState, trainer: Trainer, trial: Trial, stage: Stage, epoch: int, scored: bool
-) -> Metrics:
-    """Write the confidence table, and return its summary."""
-    table = stage.box_weights.table(trainer.frames, epoch)
-    write_table(state.folder.confidence_file(trial, epoch), table)
-    return stage.box_weights.summary() | {"scoring_passes": int(scored)}
+def record_box_weights(state: WorkerState, trial: Trial, stage: Stage, epoch: Epoch) -> Metrics:
+    """Write the confidence table and any new labels, and return the table's summary."""
+    box_weights, folder = stage.box_weights, state.folder
+    write_table(folder.confidence_file(trial, epoch.number), box_weights.table(epoch.number))
+    if epoch.relabelled:
+        table = relabelled_table(stage.relabelled, box_weights.frames, epoch.number)
+        write_table(folder.relabelled_file(trial, epoch.number), table)
+    return box_weights.summary() | {"scoring_passes": int(epoch.scored)}
 
 
 def evaluate_trial(

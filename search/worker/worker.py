@@ -37,11 +37,13 @@ class Worker:
     def __init__(self, context: SearchContext) -> None:
         self._context, self._folder = context, context.folder
         self._state: WorkerState | None = None
+        self._title = ""
         self._warnings = BufferingHandler(capacity=1000)
         logging.getLogger("fbod").addHandler(self._warnings)
 
     def run(self, job: Job) -> str | None:
         """Return None, or which file the disk had no room for: then the job is not over."""
+        self._title = job.title
         try:
             self._run(job)
         except OSError as error:
@@ -51,7 +53,10 @@ class Worker:
         return None
 
     def take_warnings(self) -> list[str]:
-        messages = [record.getMessage() for record in self._warnings.buffer]
+        messages = [
+            (f"{self._title}: " if hasattr(record, "of_the_trial") else "") + record.getMessage()
+            for record in self._warnings.buffer
+        ]
         self._warnings.flush()
         return messages
 
@@ -65,6 +70,7 @@ class Worker:
             remove_drafts(home)
             if isinstance(job, TrialJob):
                 remove_drafts(self._folder.confidence_file(job.trial, 0).parent)
+                remove_drafts(self._folder.relabelled_file(job.trial, 0).parent)
             recorder = Recorder(self._folder, job.name)
             error_file = self._folder.error_file(job.name)
             try:

@@ -35,7 +35,7 @@ def test_schedules_match_the_reference(case):
 
 @pytest.mark.parametrize("case", PACING["confidence_minimizer"])
 def test_confidence_minimizer_matches_the_reference(case):
-    (got,) = weights("spl-bc", scores(case["confidence"]), xi0=case["xi"], m=case["m"])
+    (got,) = weights("spl-bc", scores(case["confidence"]), xi0=case["xi"], m=case["m"], floor=0)
     assert got == near(case["weight"])
 
 
@@ -51,7 +51,7 @@ def test_confidence_minimizer_matches_the_reference(case):
     }.items(),
 )
 def test_loss_minimizers_match_the_reference(name, key, case):
-    (got,) = weights(name, scores(loss=case["loss"]), lambda0=case["lambda"])
+    (got,) = weights(name, scores(loss=case["loss"]), lambda0=case["lambda"], floor=0)
     assert got == near(case[key])
     assert [weight > 0 for weight in got] == [weight > 0 for weight in case[key]]
 
@@ -151,7 +151,7 @@ def test_co_teaching_passes_on_the_small_losses():
 
 def test_a_vote_needs_two_of_three():
     peers = scores([1.0, 1.0]), scores([0.9, 0.1]), scores([0.1, 0.1])
-    assert weights("cpl-vote", *peers, m=1) == [near([0.9, 0])] * 3
+    assert weights("cpl-vote", *peers, m=1, floor=0) == [near([0.9, 0])] * 3
 
 
 def test_a_minimizer_that_works_in_place_leaves_the_scores_alone():
@@ -180,3 +180,32 @@ def test_a_rehearsal_finds_faults(strategy, complaint):
 def test_a_parameter_of_another_discrepancy_is_refused():
     with pytest.raises(ValueError, match="alpha: unknown key"):
         make_strategy("cpl-discrepancy", discrepancy="l2", alpha=0.5)
+
+
+@pytest.mark.parametrize("name", ["spl-bc", "cpl-bc", "spl-hard", "spl-linear", "random-order"])
+def test_the_floor_admits_half_where_the_papers_rule_admits_none(name):
+    poor = scores([0.1, 0.4, 0.05, 0.2], loss=[0.8, 0.5, 0.9, 0.7])
+    peers = [poor] * make_strategy(name).exchange.peers
+    assert weights(name, *peers, floor=0)[0] == [0] * 4
+    assert sorted(weights(name, *peers)[0]) == near([0, 0, 0.5 ** (1 / 3), 1])
+
+
+def test_the_floor_leaves_a_rule_alone_that_admits_enough():
+    good = scores([0.9, 0.95, 0.1])
+    assert weights("spl-bc", good) == weights("spl-bc", good, floor=0)
+
+
+def test_by_rank_the_threshold_is_the_share_left_out():
+    ranked = scores([0.01, 0.04, 0.03, 0.02])
+    assert weights("spl-bc", ranked, xi0=0.25, m=1, by_rank=True) == [near([0, 1, 0.75, 0.5])]
+
+
+def test_a_strategy_that_keeps_state_is_refused():
+    best = [0.0]
+
+    def against_the_best_so_far(scores, _):
+        best[0] = max(best[0], float(scores.confidence.mean()))
+        return (scores.confidence / 2 / best[0]).clamp(max=1)
+
+    with pytest.raises(StrategyError, match="Keep no state"):
+        rehearse(Strategy(against_the_best_so_far))

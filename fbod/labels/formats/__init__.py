@@ -80,7 +80,11 @@ def recognise(
     missing = [name for name in formats if name not in claims]
     if missing or not chosen:
         wanted = missing[0] if missing else f"any of {', '.join(FORMATS)}"
-        raise InputError(f"{place}: found no labels as {wanted}. docs/data.md shows each layout.")
+        without = " `fbod-search bootstrap` trains a detector on video with no labels."
+        raise InputError(
+            f"{place}: found no labels as {wanted}. docs/data.md shows each layout."
+            + (without if not claims and files.videos else "")
+        )
     for name in (name for name in claims if name not in chosen):
         diagnostics.left_out[f"{name} label files, which a list in data.format can add"] += len(
             claims[name]

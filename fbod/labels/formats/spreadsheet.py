@@ -1,6 +1,7 @@
 """A plain CSV of `video, frame, x1, y1, x2, y2`, perhaps with `class`, `grade` and `split`.
 
-A table of points has `x` and `y` for the corners. TrackNet has one for each video, of its name.
+An `ignored` of 1 marks a box that is neither object nor background. A table of points has `x` and
+`y` for the corners. TrackNet has one for each video, of its name.
 """
 
 import csv
@@ -91,9 +92,10 @@ def _label(row: dict[str, str]) -> Label:
     grade = _number(row.get("grade") or "0")
     if grade not in range(HARDEST_GRADE + 1):
         raise ValueError(f"the grade is {grade:g}, but grades run from 0 to {HARDEST_GRADE}")
+    ignored = folded(row.get("ignored", "")) in ("1", "true", "yes")
     point = "x1" not in row
     corners = (_number(row[key]) for key in ("xyxy" if point else CORNERS))
-    return Label.of(corners, row.get("class", ""), int(grade), point=point)
+    return Label.of(corners, row.get("class", ""), int(grade), ignored, point=point)
 
 
 def _number(cell: str) -> float:

@@ -90,12 +90,14 @@ def test_the_default_crop_is_twice_the_objects_size(tmp_path, side, crop):
     assert adapted.entries[0].setting(None).recipe.crop == crop
 
 
-@pytest.mark.parametrize(("training", "epochs"), [({}, (27, 54)), ({"epochs": 2}, (3, 2))])
-def test_little_footage_gets_more_epochs_unless_they_are_set(tmp_path, training, epochs):
+@pytest.mark.parametrize(
+    ("training", "steps"), [({}, 2000), ({"epochs": 2}, None), ({"steps": 50}, 50)]
+)
+def test_little_footage_gets_more_steps_unless_a_length_is_set(tmp_path, training, steps):
     experiment = load_experiment(write_experiment(tmp_path, training=training))
     adapted = with_defaults(experiment, SearchData.read(experiment.data))
     recipe = adapted.entries[0].setting(None).recipe
-    assert (recipe.prior_epochs, recipe.epochs) == epochs
+    assert recipe.steps == steps
 
 
 def test_the_frame_cache_can_be_cleared_under_a_set_that_is_in_use(cli, tiny_dataset):
@@ -105,3 +107,19 @@ def test_the_frame_cache_can_be_cleared_under_a_set_that_is_in_use(cli, tiny_dat
     assert "holds 0 MB" in cli("cache", "--clear").out
     assert not any(path.exists() for path in paths)
     assert frames.stores.clutter.any()
+
+
+def test_under_a_label_budget_every_cycle_gets_the_steps_of_the_last(tmp_path):
+    budget = {"initial": 0.25, "step": 0.25, "cycles": 2}
+    experiment = load_experiment(
+        write_experiment(tmp_path, labelling=budget, strategies=["spl-bc"])
+    )
+    adapted = with_defaults(experiment, SearchData.read(experiment.data))
+    cycle = adapted.entries[0].setting(None).recipe_of_a_cycle()
+    assert [cycle.steps_per_epoch(windows) for windows in (16, 32, 48)] == [48 // 8] * 3
+
+
+@pytest.mark.parametrize("name", ["init", "inspect"])
+def test_footage_without_labels_is_pointed_to_bootstrap(cli, tiny_folder, name):
+    printed = cli(name, tiny_folder / "videos/train", status=2)
+    assert "fbod-search bootstrap" in printed.err

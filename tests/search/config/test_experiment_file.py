@@ -27,7 +27,15 @@ def test_only_data_is_required_and_defaults_suit_the_model(load):
     (setting,) = load(DATA + "model: fbod-net").corners["cpl-bc"]
     recipe = setting.recipe
     assert (recipe.prior_epochs, recipe.epochs, recipe.batch_size, recipe.lr) == (50, 100, 8, 1e-3)
-    assert setting.parameters == {"xi0": 0.8, "e1": 0.1, "e2": 0.9, "m": 3, "r": 1}
+    assert setting.parameters == {
+        "xi0": 0.8,
+        "e1": 0.1,
+        "e2": 0.9,
+        "m": 3,
+        "r": 1,
+        "floor": 0.5,
+        "by_rank": False,
+    }
 
 
 def test_scalars_lists_and_ranges(load):

@@ -32,7 +32,7 @@ def test_the_papers_setting_comes_first_and_e1_stays_below_e2(sample, search):
     overlapping = "e1: {low: 0, high: 1}, e2: {low: 0, high: 1}"
     entry = f"{{name: cpl-bc, xi0: {{low: 0.5, high: 0.9}}, m: [1, 3], {overlapping}}}"
     tried = sample(entry, f"{{trials: 25, {search}}}", lambda p: p["e1"] - p["e2"])
-    assert tried[0] == {"xi0": 0.8, "e1": 0.1, "e2": 0.9, "m": 3, "r": 1}
+    assert tried[0].items() >= {"xi0": 0.8, "e1": 0.1, "e2": 0.9, "m": 3, "r": 1}.items()
     assert all(each["e1"] < each["e2"] and 0.5 <= each["xi0"] <= 0.9 for each in tried)
     assert len({str(each) for each in tried}) == 25
 

@@ -1,0 +1,202 @@
+import logging
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import fbod
+from fbod.batching import stores
+from fbod.batching.frameset import FrameSet
+from fbod.data.dataset import with_unlabelled
+from fbod.data.label_noise import PLANTED, LabelNoise
+from fbod.models.geometry import iou
+from fbod.storage.cache import cache_files
+from fbod.synthetic.dataset import Synthetic
+from fbod.training import survey
+from fbod.training.box_weights import BoxWeights
+from fbod.training.checkpoint import resume_checkpoint, save_checkpoint
+from fbod.training.loader import BatchLoader
+from fbod.training.painting import paint
+from fbod.training.relabelling import findings_of, relabelled_loaders
+from fbod.training.scoring import locate_boxes
+from fbod.training.trainer import Trainer
+from strategies import Strategy, StrategyError, Swap, make_strategy
+from tests.conftest import TINY
+from tests.fbod.training.test_training import CPU, NANO, RECIPE, final_weights, start, train_priors
+
+
+@pytest.fixture(scope="module")
+def longer():
+    clips = {"train_clips": 5, "val_clips": 1, "test_clips": 3}
+    return fbod.read_dataset(
+        Synthetic(**clips, frames=30, size=(320, 256), wrong_labels=0).folder()
+    )
+
+
+def labels_of(frames):
+    scores = torch.zeros(1, 2, len(frames.boxes))
+    views = BoxWeights(Strategy(), frames, frames.grades).views(slice(None), scores, None)
+    return findings_of([], frames, views, 0.0).labels
+
+
+def loaders_for(frames, *by_peer):
+    recipe = replace(RECIPE, augmentation="flip")
+    return relabelled_loaders(
+        BatchLoader(frames, recipe, NANO.meta_model().context, CPU), frames, by_peer
+    )
+
+
+def contrast_in_boxes(loader):
+    """How much more the middle frame varies inside the batches' boxes than beside them."""
+    inside, beside = [], []
+    for batch, _ in loader.epoch(0, 12):
+        for window, boxes, valid in zip(batch.windows, batch.boxes, batch.valid, strict=True):
+            for x1, y1, x2, y2 in boxes[valid].round().int().tolist():
+                if min(x1, y1) >= 0 and max(x2, y2) <= 64:
+                    inside.append(window[2, 1, y1:y2, x1:x2].float().std())
+                    beside.append(window[2, 1].roll(24, 1)[y1:y2, x1:x2].float().std())
+    return np.median(inside) / np.median(beside)
+
+
+@pytest.mark.parametrize("patches", [False, True])
+def test_boxes_added_to_unlabelled_frames_show_their_objects(longer, monkeypatch, patches):
+    monkeypatch.setattr(stores, "SMALL_BYTES", 0 if patches else 2**40)
+    truth = labels_of(FrameSet(longer.train, (320, 256)))
+    frames = FrameSet(longer.labelled_only_in(5).train, (320, 256))
+    added = replace(truth, box_id=0 * truth.box_id - 1)[truth.frame % 7 == 3]
+    cached = set(cache_files())
+    first, second = loaders_for(frames, labels_of(frames) + added, labels_of(frames))
+    assert (first.frames.store(64).sites is not None) == patches
+    assert contrast_in_boxes(first) > 2
+    assert set(cache_files()) == cached
+    assert len(second.frames.boxes) == len(frames.boxes)
+    assert len(second.frames.ignored.boxes) > 0.8 * len(added)
+
+
+def test_moved_boxes_keep_their_pixels_and_their_labels_weights(longer, monkeypatch):
+    monkeypatch.setattr(stores, "SMALL_BYTES", 0)
+    frames = FrameSet(longer.every(6).train, (320, 256))
+    labels = labels_of(frames)
+    (loader,) = loaders_for(
+        frames, labels.moved(labels.centres + 1, labels.sizes)[labels.box_id % 2 == 1]
+    )
+    assert loader.frames.store(64) is frames.store(64)
+    assert contrast_in_boxes(loader) > 2
+    named = torch.cat([slots.box_ids[batch.valid] for batch, slots in loader.epoch(0, 5)])
+    assert (named % 2 == 1).all()
+
+
+def test_a_frame_that_is_not_for_training_cannot_be_labelled(longer):
+    clip = longer.train[0]
+    left, held = clip.only(clip.frames[:10]), clip.only(clip.frames[20:])
+    assert with_unlabelled([left], [])[0].unlabelled.tolist() == list(range(10, 30))
+    frames = FrameSet(with_unlabelled([left], [held]), (320, 256))
+    labels = labels_of(frames)
+    with pytest.raises(StrategyError, match="not for training"):
+        loaders_for(frames, replace(labels, frame=labels.frame + 20))
+
+
+def test_the_survey_is_bounded_and_takes_the_labelled_frames(longer, monkeypatch):
+    frames = FrameSet(longer.labelled_only_in(5).train, (320, 256))
+    assert np.isin(survey.moments(frames), survey.moments(survey.survey_of(frames))).all()
+    monkeypatch.setattr(survey, "STRETCH", 4)
+    monkeypatch.setattr(survey, "MOST_FRAMES", 16)
+    assert 12 < len(survey.survey_of(frames)) <= 16
+
+
+def test_errors_along_tracks_last(longer):
+    clip = longer.train[0]
+
+    def changes(along_tracks):
+        spoilt = LabelNoise(jitter=1, along_tracks=along_tracks).spoil(clip).boxes["corners"]
+        shift = (spoilt - clip.boxes["corners"]).reshape(30, -1)
+        return np.median(np.abs(np.diff(shift, axis=0)))
+
+    assert changes(True) < changes(False) / 3
+    false = LabelNoise(add=1, along_tracks=True).spoil(clip).boxes
+    assert false["frame"][false["name"] == PLANTED].tolist() == clip.boxes["frame"].tolist()
+
+
+def test_a_peers_own_boxes_are_nearer_the_truth_than_loose_labels(tiny_model, tiny_dataset):
+    loose = FrameSet(
+        [LabelNoise(jitter=1).spoil(clip) for clip in tiny_dataset.selection], TINY["size"]
+    )
+    truth = torch.tensor(np.concatenate([clip.boxes["corners"] for clip in tiny_dataset.selection]))
+    (own,) = locate_boxes([fbod.load_model(tiny_model).runner(CPU)], loose, 64)
+    before = iou(torch.tensor(loose.labels["corners"].copy()), truth).median()
+    assert iou(own[:, :4], truth).median() > before + 0.15
+
+
+def by_history(scores, _):
+    return torch.cat([scores.history, scores.confidence[None]]).amax(0)
+
+
+def with_detections(findings):
+    return [findings.labels + own[own.score >= own.score.median()] for own in findings.detections]
+
+
+@pytest.mark.parametrize(
+    "strategy",
+    [
+        make_strategy("cpl-repair"),
+        Strategy(by_history, exchange=Swap(), relabel=with_detections, rounds=2),
+    ],
+)
+def test_relabelling_and_history_are_exact_after_a_resume(tiny_dataset, tmp_path, strategy):
+    frames, recipe = (
+        FrameSet(tiny_dataset.labelled_only_in(24).train, TINY["size"]),
+        replace(RECIPE, epochs=4),
+    )
+    trainer = Trainer(frames, NANO, recipe, CPU)
+    priors = train_priors(trainer, epochs=8)
+    stage = start(trainer, priors, strategy, recipe)
+    next(trainer.run(stage, recipe))
+    save_checkpoint(tmp_path / "checkpoint", stage, 1)
+    unbroken = final_weights(trainer, start(trainer, priors, strategy, recipe), recipe)
+
+    fresh = Trainer(frames, NANO, recipe, CPU)
+    stage = start(fresh, priors, strategy, recipe)
+    resumed = final_weights(fresh, stage, recipe, resume_checkpoint(tmp_path / "checkpoint", stage))
+    assert all(map(torch.equal, resumed, unbroken))
+    assert stage.box_weights.history.shape == (2, 4, len(frames.boxes))
+
+
+def test_learning_from_almost_nothing_is_said(tiny_dataset, caplog):
+    for floor, said in ((0.5, False), (0, True)):
+        with caplog.at_level(logging.WARNING, "fbod"):
+            fbod.train(
+                tiny_dataset,
+                strategy=make_strategy("spl-bc", floor=floor),
+                prior_epochs=1,
+                epochs=1,
+            )
+        assert ("under 5% of the boxes" in caplog.text) == said
+
+
+def test_a_painted_object_lies_in_its_box_and_nothing_else_changes():
+    windows = torch.full((64, 5, 3, 64, 64), 128, dtype=torch.uint8)
+    painted, boxes, shown = paint(windows, 20, np.random.default_rng(0))
+    changed = (painted[:, 2].int() - 128).abs().amax(1) > 10
+    assert torch.equal(changed.flatten(1).any(1), shown)
+    assert 25 < shown.sum() < 55
+    for mask, box in zip(changed[shown], boxes[shown], strict=True):
+        places = mask.nonzero().flip(1) + 0.5
+        assert ((places >= box[:2] - 1) & (places <= box[2:] + 1)).all()
+
+
+def test_the_average_of_peers_is_kept_only_if_it_is_better(tiny_model, tiny_dataset, tmp_path):
+    good = fbod.load_model(tiny_model)
+    poor = fbod.train(tiny_dataset, epochs=4, batch_size=8)
+    frames = good.frames(tiny_dataset.selection)
+
+    def chosen(model, other):
+        pair = replace(model, peers=model.peers + other.peers)
+        return pair.averaged_if_better(frames, model.matches(tiny_dataset.selection), "ap50")
+
+    assert not chosen(good, good).averaged
+    chosen(poor, good).save(tmp_path)
+    averaged = fbod.load_model(tmp_path)
+    windows = torch.randint(255, (1, 5, 3, 64, 96), dtype=torch.uint8)
+    both = [averaged.runner(CPU, peer).predict(windows).logits for peer in (0, 1)]
+    assert torch.allclose(averaged.runner(CPU).predict(windows).logits, sum(both) / 2)

@@ -1,0 +1,81 @@
+"""Repairing labels and doing without them, through the commands."""
+
+import numpy as np
+import pytest
+
+import fbod
+from fbod.synthetic.dataset import Synthetic
+from tests.searching import command, rows, summary, write_experiment
+
+pytestmark = pytest.mark.slow
+FOOTAGE = {"train_clips": 12, "val_clips": 3, "test_clips": 3, "frames": 30, "size": (128, 96)}
+
+
+def share_on_objects(boxes, clips):
+    truth = {str(clip.footage.path): clip.boxes for clip in clips}
+
+    def is_on_one(path, frame, corners):
+        own = truth[path]["corners"][truth[path]["frame"] == frame]
+        middle = (corners[:2] + corners[2:]) / 2
+        return (
+            (np.abs((own[:, :2] + own[:, 2:]) / 2 - middle) < (own[:, 2:] - own[:, :2]) / 4)
+            .all(1)
+            .any()
+        )
+
+    return np.mean([is_on_one(*box) for box in boxes])
+
+
+def test_a_search_lists_suspects_and_leaves_labels_that_can_be_trained_on(tmp_path, cli):
+    footage = FOOTAGE | {"wrong_labels": 0}
+    file = write_experiment(
+        tmp_path,
+        data={"synthetic": footage, "label_noise": {"jitter": 0.7, "drop": 0.2, "add": 0.2}},
+        training={"steps": 900},
+        strategies=["all-samples", "cpl-repair"],
+        search={"seeds": 0},
+    )
+    command(file, "--output", output := tmp_path / "search")
+    assert summary(output)["best"]["label"] == "cpl-repair"
+    truth = fbod.read_dataset(Synthetic(**footage).folder())
+
+    def on_objects(kind):
+        suspects = rows(output / "suspects.csv", kind=kind)
+        assert len(suspects) > 10
+        corners = np.array(
+            [[row[key] for key in ("x1", "y1", "x2", "y2")] for row in suspects], float
+        )
+        places = [
+            (row["path"], int(row["frame"]), own)
+            for row, own in zip(suspects, corners, strict=True)
+        ]
+        return share_on_objects(places, truth.train)
+
+    assert on_objects("missing") > 0.7
+    assert on_objects("false") < 0.1
+    assert on_objects("loose") < 0.4
+
+    repaired = fbod.read_dataset(output / "repaired.csv")
+    boxes = [
+        (str(c.footage.path), b["frame"], b["corners"]) for c in repaired.train for b in c.objects
+    ]
+    assert share_on_objects(boxes, truth.train) > 0.75  # of the spoilt labels, 0.4
+    for ours, theirs in zip(repaired.test, truth.test, strict=True):
+        assert np.array_equal(ours.boxes["corners"], theirs.boxes["corners"])
+    assert "onnxruntime" in cli("export", output / "best", "--output", "best.onnx").out
+
+
+@pytest.mark.parametrize("infrared", [False, True])
+def test_bootstrap_finds_objects_without_reading_a_label(cli, tmp_path, infrared):
+    folder = Synthetic(**FOOTAGE, infrared=infrared).folder()
+    cli("bootstrap", folder / "videos/train", "--box", 12, "--output", "model", "--steps", 600)
+    model = fbod.load_model(tmp_path / "model")
+    assert model.evaluate(fbod.read_dataset(folder).test)["recall"] > 0.5
+    again = cli("bootstrap", folder, "--box", 12, "--output", "model", status=2)
+    assert "not an empty folder" in again.err
+
+
+def test_bootstrap_refuses_footage_with_no_tracks_to_follow(cli, tiny_folder, tmp_path):
+    video = tiny_folder / "videos/train/train_0.mp4"
+    assert "seconds of video" in cli("bootstrap", video, "--box", 12, "--output", "m", status=2).err
+    assert not list(tmp_path.iterdir())
