@@ -1,24 +1,25 @@
 # A whole search on generated footage, in a few minutes on two cores: `make run`.
 name: demo
 data:
-  synthetic: {pan: 3}           # a turning camera: with a fixed one, every strategy gets top marks
+  synthetic: {}
+  # The training labels are poor on purpose: all boxes are loose, a fifth are missing, and a fifth
+  # more are false. Each error lasts along its track. The test labels are exact.
+  label_noise: {jitter: 1.0, drop: 0.2, add: 0.2, along_tracks: true}
 model: fbod-nano
 training:
   prior_epochs: 5
   epochs: 6
 strategies:
   - all-samples                 # the first entry is the baseline
-  - spl-linear
-  - spl-bc
-  - name: cpl-bc
+  - cpl-repair
+  - name: cpl-discrepancy       # CPL-BC, with less weight where its two models disagree
     xi0: {low: 0.3, high: 0.9}  # a range
     e1: {low: 0.0, high: 0.3}
     e2: {low: 0.5, high: 1.0}
     m: [1, 2, 3, 5]             # a choice
-  - name: cpl-discrepancy
     discrepancy: focal
     alpha: {low: 0.1, high: 0.9}
     gamma: {low: 0.0, high: 4.0}
 search:
-  trials: 4                     # for each entry that has something to search
-  seeds: 3                      # fresh reruns of each entry's best setting
+  trials: 3                     # for each entry that has something to search
+  seeds: 4                      # fresh reruns of each entry's best setting

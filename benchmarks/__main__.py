@@ -20,7 +20,9 @@ ON_A_GPU = ["epoch", "race", "pool", "detect"]
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    names = sorted({*ON_A_CPU, *ON_A_GPU, "faults", "accuracy", "transfer", "cache", "hours"})
+    names = sorted(
+        {*ON_A_CPU, *ON_A_GPU, "faults", "accuracy", "transfer", "cache", "hours", "repair"}
+    )
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(names)}")
     parser.add_argument("--data", type=Path, help="halmstad-birds, for those on real footage")
     parser.add_argument("--peer", help="a Python with Ultralytics installed, for race")
@@ -29,8 +31,8 @@ def main() -> None:
     chosen = options.names or (ON_A_GPU if torch.cuda.is_available() else ON_A_CPU)
     if unknown := set(chosen) - set(names):
         parser.error(f"no benchmark called {min(unknown)}")
-    if options.data is None and {"epoch", "race", "accuracy", "cache"} & set(chosen):
-        parser.error("epoch, race, accuracy and cache need --data")
+    if options.data is None and {"epoch", "race", "accuracy", "cache", "repair"} & set(chosen):
+        parser.error("epoch, race, accuracy, cache and repair need --data")
 
     if len(chosen) > 1:  # a process each, so that none inherits another's memory or threads
         shared = [

@@ -72,7 +72,9 @@ def found(own: Boxes, other: Boxes, labels: Boxes, trust: float) -> Boxes:
     sightings, confirmed = own.track_sum(torch.ones(len(own))), own.track_sum(known)
     contradicted = own.track_sum(own.labelled & ~known)
     belief = own.track_mean(agreed)
-    sure = (sightings >= LEAST_SIGHTINGS) & (relative(belief) >= trust)
+    # A track that a label vouches for needs half the score.
+    needed = torch.where(confirmed > 0, trust / 2, trust)
+    sure = (sightings >= LEAST_SIGHTINGS) & (relative(belief) >= needed)
     judged = sure & own.labelled
     reliable = (known & judged).sum() >= LEAST_PRECISION * judged.sum()
     # What stays in one place and has no label where others have is a mast tip or the like.
@@ -80,7 +82,7 @@ def found(own: Boxes, other: Boxes, labels: Boxes, trust: float) -> Boxes:
     added = sure & ~scenery & ((confirmed > 0) | reliable) & (agreed > 0) & ~known
     # A frame without labels is taught only where it has an object, and then nothing in it that
     # may be another counts as background.
-    in_doubt = ~known & ~added & ~scenery & ~own.labelled
+    in_doubt = ~known & ~added & ~scenery & ~own.labelled & (relative(agreed) >= trust)
     in_doubt &= own.score_in(own[added], float("inf")) > 0
     own = replace(own, score=belief).moved(own.centres, own.smoothed(own.sizes, SIZE_REACH))
     return own.ignoring(in_doubt)[added | in_doubt]
@@ -97,8 +99,8 @@ def cpl_repair(
     drop: bool = True,
     add: bool = True,
     doubt: Share = 0.1,
-    trust0: Share = 0.7,
-    trust1: Share = 0.4,
+    trust0: Share = 0.8,
+    trust1: Share = 0.5,
     rounds: Annotated[int, Interval(ge=1, le=100)] = 2,
 ) -> Strategy:
     """Two models repair each other's labels: they move, drop and add boxes."""

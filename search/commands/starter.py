@@ -28,6 +28,7 @@ class Scale(NamedTuple):
 
 
 ON_CPU, ON_GPU = Scale(2000, 1500, 384, 400), Scale(30_000, 6000, 1000, 10_000)
+FEW_FRAMES = 200
 SMALL_OBJECT = 8  # pixels in the input, that nine in ten boxes should keep
 MAX_SIDE = 1920
 
@@ -59,6 +60,7 @@ def write_starter(audit: Audit, data: Path, options: dict[str, Any], file: Path)
         stills=dataset.stills,
         machine=machine,
         clips_for_a_verdict=MIN_CLIPS,
+        few_frames=FEW_FRAMES,
         **plan,
     )
     write_text(file, text)

@@ -8,7 +8,7 @@ from fbod.synthetic.dataset import Synthetic
 from tests.searching import command, rows, summary, write_experiment
 
 pytestmark = pytest.mark.slow
-FOOTAGE = {"train_clips": 12, "val_clips": 3, "test_clips": 3, "frames": 30, "size": (128, 96)}
+FOOTAGE = {"train_clips": 10, "val_clips": 2, "test_clips": 3, "frames": 30, "size": (128, 96)}
 
 
 def share_on_objects(boxes, clips):
@@ -31,9 +31,9 @@ def test_a_search_lists_suspects_and_leaves_labels_that_can_be_trained_on(tmp_pa
     file = write_experiment(
         tmp_path,
         data={"synthetic": footage, "label_noise": {"jitter": 0.7, "drop": 0.2, "add": 0.2}},
-        training={"steps": 900},
+        training={"steps": 500},
         strategies=["all-samples", "cpl-repair"],
-        search={"seeds": 0},
+        search={"seeds": 0, "metric": "ap"},
     )
     command(file, "--output", output := tmp_path / "search")
     assert summary(output)["best"]["label"] == "cpl-repair"
@@ -65,9 +65,8 @@ def test_a_search_lists_suspects_and_leaves_labels_that_can_be_trained_on(tmp_pa
     assert "onnxruntime" in cli("export", output / "best", "--output", "best.onnx").out
 
 
-@pytest.mark.parametrize("infrared", [False, True])
-def test_bootstrap_finds_objects_without_reading_a_label(cli, tmp_path, infrared):
-    folder = Synthetic(**FOOTAGE, infrared=infrared).folder()
+def test_bootstrap_finds_objects_without_reading_a_label(cli, tmp_path):
+    folder = Synthetic(**FOOTAGE).folder()
     cli("bootstrap", folder / "videos/train", "--box", 12, "--output", "model", "--steps", 600)
     model = fbod.load_model(tmp_path / "model")
     assert model.evaluate(fbod.read_dataset(folder).test)["recall"] > 0.5

@@ -113,11 +113,8 @@ def test_it_holds_back_where_most_tracks_are_contradicted():
 
 
 def test_what_may_be_another_object_in_a_newly_labelled_frame_is_ignored():
-    sure, faint = (
-        track(0, range(6), 20, labelled=False),
-        track(1, [5, 6], 80, score=0.2, labelled=False),
-    )
-    boxes = repaired(sure[:0], sure + faint)
+    sure, brief = track(0, range(6), 20, labelled=False), track(1, [5, 6], 80, labelled=False)
+    boxes = repaired(sure[:0], sure + brief + track(2, [4], 120, score=0.2, labelled=False))
     assert boxes[boxes.ignored].frame.tolist() == [5]
 
 

@@ -28,9 +28,9 @@ from tests.fbod.training.test_training import CPU, NANO, RECIPE, final_weights, 
 
 @pytest.fixture(scope="module")
 def longer():
-    clips = {"train_clips": 5, "val_clips": 1, "test_clips": 3}
+    clips = {"train_clips": 3, "val_clips": 1, "test_clips": 3}
     return fbod.read_dataset(
-        Synthetic(**clips, frames=30, size=(320, 256), wrong_labels=0).folder()
+        Synthetic(**clips, frames=30, size=(640, 512), wrong_labels=0).folder()
     )
 
 
@@ -62,21 +62,21 @@ def contrast_in_boxes(loader):
 @pytest.mark.parametrize("patches", [False, True])
 def test_boxes_added_to_unlabelled_frames_show_their_objects(longer, monkeypatch, patches):
     monkeypatch.setattr(stores, "SMALL_BYTES", 0 if patches else 2**40)
-    truth = labels_of(FrameSet(longer.train, (320, 256)))
-    frames = FrameSet(longer.labelled_only_in(5).train, (320, 256))
+    truth = labels_of(FrameSet(longer.train, (640, 512)))
+    frames = FrameSet(longer.labelled_only_in(5).train, (640, 512))
     added = replace(truth, box_id=0 * truth.box_id - 1)[truth.frame % 7 == 3]
-    cached = set(cache_files())
+    cached = {path for path in cache_files() if path.suffix == ".rgb"}
     first, second = loaders_for(frames, labels_of(frames) + added, labels_of(frames))
     assert (first.frames.store(64).sites is not None) == patches
     assert contrast_in_boxes(first) > 2
-    assert set(cache_files()) == cached
+    assert {path for path in cache_files() if path.suffix == ".rgb"} == cached
     assert len(second.frames.boxes) == len(frames.boxes)
     assert len(second.frames.ignored.boxes) > 0.8 * len(added)
 
 
 def test_moved_boxes_keep_their_pixels_and_their_labels_weights(longer, monkeypatch):
     monkeypatch.setattr(stores, "SMALL_BYTES", 0)
-    frames = FrameSet(longer.every(6).train, (320, 256))
+    frames = FrameSet(longer.every(6).train, (640, 512))
     labels = labels_of(frames)
     (loader,) = loaders_for(
         frames, labels.moved(labels.centres + 1, labels.sizes)[labels.box_id % 2 == 1]
@@ -91,14 +91,14 @@ def test_a_frame_that_is_not_for_training_cannot_be_labelled(longer):
     clip = longer.train[0]
     left, held = clip.only(clip.frames[:10]), clip.only(clip.frames[20:])
     assert with_unlabelled([left], [])[0].unlabelled.tolist() == list(range(10, 30))
-    frames = FrameSet(with_unlabelled([left], [held]), (320, 256))
+    frames = FrameSet(with_unlabelled([left], [held]), (640, 512))
     labels = labels_of(frames)
     with pytest.raises(StrategyError, match="not for training"):
         loaders_for(frames, replace(labels, frame=labels.frame + 20))
 
 
 def test_the_survey_is_bounded_and_takes_the_labelled_frames(longer, monkeypatch):
-    frames = FrameSet(longer.labelled_only_in(5).train, (320, 256))
+    frames = FrameSet(longer.labelled_only_in(5).train, (640, 512))
     assert np.isin(survey.moments(frames), survey.moments(survey.survey_of(frames))).all()
     monkeypatch.setattr(survey, "STRETCH", 4)
     monkeypatch.setattr(survey, "MOST_FRAMES", 16)

@@ -11,7 +11,9 @@ from tests.searching import command, confidences, rows, summary, write_experimen
 
 pytestmark = pytest.mark.slow
 PAGE = (ROOT / "docs" / "plugins.md").read_text()
-SIGMOID, DISCREPANCY, MODEL = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+SIGMOID, FORGETTING, CORRECTOR, DISCREPANCY, MODEL, DETECTOR = re.findall(
+    r"```python\n(.*?)```", PAGE, re.DOTALL
+)
 FAULTY = """
 import os, torch
 from strategies import Strategy, register
@@ -149,3 +151,17 @@ def test_a_faulty_plug_in_is_named_before_any_training(tmp_path, edit, message):
     file = write_experiment(tmp_path, strategies=["cpl-sigmoid"], plugins=["mine.py"])
     assert re.search(message, command(file, status=2, cwd=tmp_path).stderr)
     assert not (tmp_path / "runs").exists()
+
+
+def test_the_docs_curriculum_corrector_and_whole_detector_learn(tmp_path):
+    plugins = {"forgetting.py": FORGETTING, "corrector.py": CORRECTOR, "grid.py": DETECTOR}
+    for name, source in plugins.items():
+        (tmp_path / name).write_text(source)
+    sections = {"model": "grid", "plugins": list(plugins), "search": {"seeds": 0}}
+    entries, training = ["forgetting", "box-corrector"], {"steps": 450, "batch_size": 8}
+    file = write_experiment(tmp_path, strategies=entries, training=training, **sections)
+    command(file, "--output", output := tmp_path / "search")
+    forgetting, corrector = rows(output)
+    assert min(float(forgetting["recall"]), float(corrector["recall"])) > 0.2
+    assert 0.5 in confidences(output, forgetting)["weight"]
+    assert len(list((output / "relabelled" / corrector["trial"]).glob("*.arrow"))) == 6
