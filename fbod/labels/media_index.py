@@ -64,7 +64,7 @@ class MediaIndex:
         if named := self.video(name, labels) or self._sequence(name, labels):
             return named
         if labels.counts != "position":
-            return None
+            return _at_its_path(labels)
         names_a_video = stated_path(labels.media).suffix.lower() in VIDEO_SUFFIXES
         return self._named_as(labels) if names_a_video else self.beside(labels)
 
@@ -146,6 +146,17 @@ class MediaIndex:
                 f"{labels.origin}: could mean {path_of(first)} or {path_of(second)}. Keep one."
             )
         return first
+
+
+def _at_its_path(labels: Annotation) -> Media | None:
+    """A table may give a whole path: a video's, a still's, or that of any frame of a sequence."""
+    path = Path(labels.media)
+    if not (path.is_absolute() and path.is_file()):
+        return None
+    if path.suffix.lower() not in IMAGE_SUFFIXES or set(labels.frames) == {0}:
+        return path
+    sequences = sequences_among(sorted(path.parent.glob(f"*{path.suffix}")))
+    return next((each for each in sequences if path in each.by_frame().values()), None)
 
 
 def _are_copies(a: Media, b: Media) -> bool:

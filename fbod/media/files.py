@@ -18,7 +18,7 @@ from strategies.errors import InputError
 VIDEO_SUFFIXES = {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv"}
 NOT_VIDEO = IMAGE_SUFFIXES | {
     ".cache", ".csv", ".ini", ".json", ".mat", ".md", ".names", ".tsv", ".txt", ".xml", ".yaml",
-    ".yml", ".zip",
+    ".yml", ".zip", ".arrow", ".db", ".html", ".safetensors", ".tex",
 }  # fmt: skip
 TRIED_OF_A_KIND = 50
 MAX_FILES = 5_000_000
@@ -85,7 +85,8 @@ class Files:
         for folder in (path, *path.parents) if self._mounts else ():
             if folder in self._mounts:
                 return self._mounts[folder] + path.parts[len(folder.parts) :]
-        return path.parts[len(self.root.parts) :]
+        is_inside = path.parts[: len(self.root.parts)] == self.root.parts
+        return path.parts[len(self.root.parts) if is_inside else 1 :]
 
     def _add(self, root: Path) -> None:
         total = sum(map(len, self._by_suffix.values()))

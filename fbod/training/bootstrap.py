@@ -34,7 +34,6 @@ STEPS, EPOCHS = 3000, 4  # in all, and in each of the two stages
 LEAST_SECONDS = 2
 THRESHOLD_FRAMES = 200
 GOOD_SIDE = 20  # input pixels
-TUNE: dict = {}
 BoxSide = Annotated[float, Interval(ge=2, le=1000)]
 
 
@@ -64,7 +63,7 @@ def bootstrap(
     for spec in plan.in_order:
         pipeline.finish_prior(spec, run_stage(trainer, pipeline.start_prior(spec), recipe))
     report("Learning from the tracks found")
-    stage = pipeline.start_pacing(plan, make_strategy("cpl-repair", **TUNE), recipe.epochs, seed)
+    stage = pipeline.start_pacing(plan, make_strategy("cpl-repair"), recipe.epochs, seed)
     stage = run_stage(trainer, trainer.painted(stage), recipe)
 
     report("Choosing a threshold")

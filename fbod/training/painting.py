@@ -19,10 +19,10 @@ from fbod.training.survey import survey_of
 
 CROP = 128  # for a recipe of whole frames
 PAINTED_SHARE = 0.65
-SPEEDS = 0.15, 7.0  # pixels a frame
-LEAST_RADIUS, MOST_RADIUS = 0.8, 0.6  # in pixels, and in box sides
-BOX_PER_RADIUS = 2.6  # an object that outgrows the usual box gets a larger one
-DARK_SHARE = 0.75
+SLOWEST, FASTEST = 0.15, 7.0  # pixels a frame
+LEAST_RADIUS, MOST_RADIUS = 0.8, 0.9  # in pixels, and in box sides
+BOX_PER_RADIUS = 1.5  # an object that outgrows the usual box gets a larger one
+DARK_SHARE = 0.5
 VISIBLE = 10  # grey levels
 
 
@@ -65,23 +65,17 @@ def paint(windows: Tensor, side: float, rng: np.random.Generator) -> tuple[Tenso
         drawn = rng.uniform(low, high, (count, *(shape or (1, 1, 1))))
         return torch.as_tensor(drawn, dtype=torch.float32, device=windows.device)
 
-    def log_between(low: float, high: float) -> Tensor:
-        return between(math.log(low), math.log(high)).exp()
-
     def steps(number: int) -> Tensor:
         return torch.arange(number, device=windows.device) + 0.5
 
     time = (steps(frames) - frames / 2)[:, None, None]
     x, y = between(0.15, 0.85) * width, between(0.15, 0.85) * height
-    course, speed = between(0, math.tau), log_between(*SPEEDS)
-    dx = steps(width) - x - time * speed * course.cos() + between(-0.25, 0.25, frames, 1, 1)
-    dy = (
-        steps(height)[:, None]
-        - y
-        - time * speed * course.sin()
-        + between(-0.25, 0.25, frames, 1, 1)
-    )
-    radius, softness = log_between(LEAST_RADIUS, max(2, MOST_RADIUS * side)), between(0.16, 0.36)
+    course, speed = between(0, math.tau), between(math.log(SLOWEST), math.log(FASTEST)).exp()
+    wobble_x, wobble_y = (between(-0.25, 0.25, frames, 1, 1) for _ in "xy")
+    dx = steps(width) - x - time * speed * course.cos() + wobble_x
+    dy = steps(height)[:, None] - y - time * speed * course.sin() + wobble_y
+    radius = between(math.log(LEAST_RADIUS), math.log(max(2, MOST_RADIUS * side))).exp()
+    softness = between(0.16, 0.36)
 
     def ellipse(angle: Tensor, offset: Tensor | float, long: Tensor, short: Tensor) -> Tensor:
         """Return how far inside its edge each pixel lies."""
@@ -102,9 +96,7 @@ def paint(windows: Tensor, side: float, rng: np.random.Generator) -> tuple[Tenso
     colour = shade + between(-12, 12, 1, 3, 1, 1)
     painted = windows.float().lerp_(colour, cover)
     change = (painted[:, frames // 2] - windows[:, frames // 2]).abs_().flatten(1).amax(1)
-    middle, half = (
-        torch.cat([x, y], 1).flatten(1),
-        (BOX_PER_RADIUS * radius).clamp(min=side).view(-1, 1) / 2,
-    )
+    middle = torch.cat([x, y], 1).flatten(1)
+    half = (BOX_PER_RADIUS * radius).clamp(min=side).view(-1, 1) / 2
     boxes = torch.cat([middle - half, middle + half], 1)
     return painted.round_().clamp_(0, 255).byte(), boxes, change > VISIBLE

@@ -91,9 +91,9 @@ class Repairs:
             first += len(places)
             repaired = replace(clip, boxes=boxes[~np.isnan(boxes["corners"][:, 0])])
             yield from _label_rows(repaired, added[clip.name], dataset.names, "train")
-        trained_on = {clip.footage.path for clip in dataset.train}
+        trained_on = {clip.footage.files[0] for clip in dataset.train}
         for split, clips in (("val", dataset.selection), ("test", dataset.test)):
-            for clip in (clip for clip in clips if clip.footage.path not in trained_on):
+            for clip in (clip for clip in clips if clip.footage.files[0] not in trained_on):
                 yield from _label_rows(clip, [], dataset.names, split)
 
     def _rows(self, boxes: Boxes) -> Iterator[Row]:
@@ -121,4 +121,4 @@ def _label_rows(clip: Clip, added: list[Row], names: list[str], split: str) -> I
         row |= {"class": names[row["class"]], "ignored": int(row["ignored"])}
     empty = np.setdiff1d(clip.frames, [row["frame"] for row in rows]).tolist()
     for row in sorted(rows + [{"frame": frame} for frame in empty], key=lambda row: row["frame"]):
-        yield row | {"video": str(clip.footage.path), "split": split}
+        yield row | {"video": str(clip.footage.files[0]), "split": split}

@@ -1,5 +1,6 @@
 """Repairing labels and doing without them, through the commands."""
 
+import cv2
 import numpy as np
 import pytest
 
@@ -27,17 +28,17 @@ def share_on_objects(boxes, clips):
 
 
 def test_a_search_lists_suspects_and_leaves_labels_that_can_be_trained_on(tmp_path, cli):
-    footage = FOOTAGE | {"wrong_labels": 0}
+    folder = Synthetic(**FOOTAGE, wrong_labels=0.0).folder()
     file = write_experiment(
         tmp_path,
-        data={"synthetic": footage, "label_noise": {"jitter": 0.7, "drop": 0.2, "add": 0.2}},
+        data={"path": str(folder), "label_noise": {"jitter": 0.7, "drop": 0.2, "add": 0.2}},
         training={"steps": 500},
         strategies=["all-samples", "cpl-repair"],
         search={"seeds": 0, "metric": "ap"},
     )
     command(file, "--output", output := tmp_path / "search")
     assert summary(output)["best"]["label"] == "cpl-repair"
-    truth = fbod.read_dataset(Synthetic(**footage).folder())
+    truth = fbod.read_dataset(folder)
 
     def on_objects(kind):
         suspects = rows(output / "suspects.csv", kind=kind)
@@ -67,9 +68,11 @@ def test_a_search_lists_suspects_and_leaves_labels_that_can_be_trained_on(tmp_pa
 
 def test_bootstrap_finds_objects_without_reading_a_label(cli, tmp_path):
     folder = Synthetic(**FOOTAGE).folder()
-    cli("bootstrap", folder / "videos/train", "--box", 12, "--output", "model", "--steps", 600)
+    cli("bootstrap", folder / "videos/train", "--box", 15, "--output", "model", "--steps", 600)
     model = fbod.load_model(tmp_path / "model")
-    assert model.evaluate(fbod.read_dataset(folder).test)["recall"] > 0.5
+    found = model.matches(fbod.read_dataset(folder).test)
+    # It finds the falling leaves too, which only a label could tell from birds.
+    assert found.fdr_and_recall(0.1)[0, 1] > 0.6
     again = cli("bootstrap", folder, "--box", 12, "--output", "model", status=2)
     assert "not an empty folder" in again.err
 
@@ -78,3 +81,20 @@ def test_bootstrap_refuses_footage_with_no_tracks_to_follow(cli, tiny_folder, tm
     video = tiny_folder / "videos/train/train_0.mp4"
     assert "seconds of video" in cli("bootstrap", video, "--box", 12, "--output", "m", status=2).err
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("stills", [False, True])
+def test_a_table_finds_images_by_their_whole_paths(tmp_path, stills):
+    (footage := tmp_path / "footage").mkdir()
+    lines, rng = ["video,frame,x1,y1,x2,y2,split"], np.random.default_rng(0)
+    for split in ("train", "val", "test"):
+        for frame in range(3):
+            image = footage / f"{split}_{frame}.png"
+            cv2.imwrite(str(image), rng.integers(255, size=(32, 48, 3), dtype=np.uint8))
+            place = f"{image},0" if stills else f"{footage / f'{split}_0.png'},{frame}"
+            lines.append(f"{place},{frame},2,20,12,{split}")
+    (table := tmp_path / "output/repaired.csv").parent.mkdir()
+    table.write_text("\n".join(lines))
+    train = fbod.read_dataset(table).train
+    boxes = [(c.footage.file_of(b["frame"]).name, b["corners"][0]) for c in train for b in c.boxes]
+    assert boxes == [(f"train_{frame}.png", frame) for frame in range(3)]

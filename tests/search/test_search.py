@@ -40,17 +40,24 @@ ENTRIES = [
     "all-samples",
     {"name": "all-samples", "label": NASTY},
     "easy-samples",
-    {"name": "spl-bc", "xi0": 0.6, "prior": "easy"},
+    {"name": "spl-bc", "xi0": 0.6, "prior": "easy", "floor": 0},
     {
         "name": "cpl-bc",
         "xi0": {"low": 0.3, "high": 0.9},
         "e1": {"low": 0, "high": 0.3},
         "m": [1, 3],
+        "floor": 0,
     },
     FOCAL | {"alpha": 0.1},
     FOCAL | {"label": "alpha", "alpha": 0.9},
     FOCAL | {"label": "gamma", "alpha": 0.1, "gamma": 0},
-    {"name": "cpl-bc", "label": "per-batch", "xi0": 0.6, "training": {"exchange_every": "batch"}},
+    {
+        "name": "cpl-bc",
+        "label": "per-batch",
+        "xi0": 0.6,
+        "floor": 0,
+        "training": {"exchange_every": "batch"},
+    },
 ]
 
 

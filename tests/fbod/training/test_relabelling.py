@@ -8,6 +8,7 @@ import torch
 import fbod
 from fbod.batching import stores
 from fbod.batching.frameset import FrameSet
+from fbod.batching.views import crops_around
 from fbod.data.dataset import with_unlabelled
 from fbod.data.label_noise import PLANTED, LabelNoise
 from fbod.models.geometry import iou
@@ -47,16 +48,17 @@ def loaders_for(frames, *by_peer):
     )
 
 
-def contrast_in_boxes(loader):
-    """How much more the middle frame varies inside the batches' boxes than beside them."""
-    inside, beside = [], []
-    for batch, _ in loader.epoch(0, 12):
-        for window, boxes, valid in zip(batch.windows, batch.boxes, batch.valid, strict=True):
-            for x1, y1, x2, y2 in boxes[valid].round().int().tolist():
-                if min(x1, y1) >= 0 and max(x2, y2) <= 64:
-                    inside.append(window[2, 1, y1:y2, x1:x2].float().std())
-                    beside.append(window[2, 1].roll(24, 1)[y1:y2, x1:x2].float().std())
-    return np.median(inside) / np.median(beside)
+def assert_crops_show_the_footage(frames):
+    """Compare each box's crop with that part of its frame, straight from the video."""
+    ids = np.arange(len(frames.boxes))
+    views = crops_around(frames, ids, 64, NANO.meta_model().context)
+    crops = views.pixels.cut(views.rows, views.origins, views.size, CPU)[:, 2].numpy()
+    for box, crop, ((x, y),) in zip(ids[::3], crops[::3], views.origins[::3], strict=True):
+        window = frames.box_windows[box]
+        footage = frames.clips[frames.window_clips[window]].footage
+        (image,) = footage.read([int(frames.window_frames[window])])
+        assert np.array_equal(crop, image[y : y + 64, x : x + 64, ::-1].transpose(2, 0, 1))
+    assert views.centred_boxes()[views.box_ids == ids[:, None]].all()
 
 
 @pytest.mark.parametrize("patches", [False, True])
@@ -68,7 +70,8 @@ def test_boxes_added_to_unlabelled_frames_show_their_objects(longer, monkeypatch
     cached = {path for path in cache_files() if path.suffix == ".rgb"}
     first, second = loaders_for(frames, labels_of(frames) + added, labels_of(frames))
     assert (first.frames.store(64).sites is not None) == patches
-    assert contrast_in_boxes(first) > 2
+    assert_crops_show_the_footage(first.frames)
+    assert_crops_show_the_footage(second.frames)
     assert {path for path in cache_files() if path.suffix == ".rgb"} == cached
     assert len(second.frames.boxes) == len(frames.boxes)
     assert len(second.frames.ignored.boxes) > 0.8 * len(added)
@@ -82,7 +85,7 @@ def test_moved_boxes_keep_their_pixels_and_their_labels_weights(longer, monkeypa
         frames, labels.moved(labels.centres + 1, labels.sizes)[labels.box_id % 2 == 1]
     )
     assert loader.frames.store(64) is frames.store(64)
-    assert contrast_in_boxes(loader) > 2
+    assert_crops_show_the_footage(loader.frames)
     named = torch.cat([slots.box_ids[batch.valid] for batch, slots in loader.epoch(0, 5)])
     assert (named % 2 == 1).all()
 
@@ -174,7 +177,7 @@ def test_learning_from_almost_nothing_is_said(tiny_dataset, caplog):
         assert ("under 5% of the boxes" in caplog.text) == said
 
 
-def test_a_painted_object_lies_in_its_box_and_nothing_else_changes():
+def test_a_painted_object_lies_at_the_middle_of_its_box():
     windows = torch.full((64, 5, 3, 64, 64), 128, dtype=torch.uint8)
     painted, boxes, shown = paint(windows, 20, np.random.default_rng(0))
     changed = (painted[:, 2].int() - 128).abs().amax(1) > 10
@@ -182,7 +185,7 @@ def test_a_painted_object_lies_in_its_box_and_nothing_else_changes():
     assert 25 < shown.sum() < 55
     for mask, box in zip(changed[shown], boxes[shown], strict=True):
         places = mask.nonzero().flip(1) + 0.5
-        assert ((places >= box[:2] - 1) & (places <= box[2:] + 1)).all()
+        assert (places.mean(0) - (box[:2] + box[2:]) / 2).abs().max() < (box[2] - box[0]) / 4
 
 
 def test_the_average_of_peers_is_kept_only_if_it_is_better(tiny_model, tiny_dataset, tmp_path):

@@ -135,4 +135,4 @@ def test_workers_run_at_the_commands_own_priority(searched):
 def test_the_reruns_that_a_time_budget_allows_for_have_their_real_length(tmp_path):
     experiment = load_experiment(write_experiment(tmp_path, training={}))
     experiment = with_defaults(experiment, SearchData.read(experiment.data))
-    assert {setting.recipe.epochs for setting in experiment.settings} == {9 * 6}
+    assert {setting.recipe.steps for setting in experiment.settings} == {2000}
