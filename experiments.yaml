@@ -1,7 +1,7 @@
 # A whole search on generated footage, in a few minutes on two cores: `make run`.
 name: demo
 data:
-  synthetic: {}
+  synthetic: {test_clips: 24, wrong_labels: 0}
   # The training labels are poor on purpose: all boxes are loose, a fifth are missing, and a fifth
   # more are false. Each error lasts along its track. The test labels are exact.
   label_noise: {jitter: 1.0, drop: 0.2, add: 0.2, along_tracks: true}
@@ -21,5 +21,5 @@ strategies:
     alpha: {low: 0.1, high: 0.9}
     gamma: {low: 0.0, high: 4.0}
 search:
-  trials: 3                     # for each entry that has something to search
-  seeds: 4                      # fresh reruns of each entry's best setting
+  trials: 2                     # for each entry that has something to search
+  seeds: 5                      # fresh reruns of each entry's best setting

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
 
@@ -89,10 +89,9 @@ def run_epochs(
             with busy():
                 own_loaders = relabelled_loaders(loader, frames, stage.relabelled)
 
-        sources: Sequence[BatchLoader | RelabelledLoader]
-        sources = own_loaders or [stage.loader or loader] * (1 if per_batch else len(peers))
         loaders = [
-            s.epoch(seed, length) for s, seed in zip(sources, seeds("batches", epoch), strict=False)
+            (own_loaders[number] if own_loaders else stage.loader or loader).epoch(seed, length)
+            for number, seed in enumerate(seeds("batches", epoch)[: 1 if per_batch else None])
         ]
         pools = [unlabelled.epoch(s, length) for s in seeds("pool", epoch)] if unlabelled else []
         for step, batches in enumerate(zip(*loaders, strict=True), start=epoch * length):
