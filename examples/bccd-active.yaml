@@ -12,7 +12,7 @@ model:
   width: 48
   depth: 2
   anchor_size: 16                 # platelets are about 16 pixels at this size
-training: {epochs: 13, optimizer: adamw, lr: 1e-3, lr_schedule: cosine}
+training: {steps: 520, epochs: 13, optimizer: adamw, lr: 1e-3, lr_schedule: cosine}
 labelling: {initial: 0.1, step: 0.1, cycles: 3}
 strategies:
   - {name: all-samples, label: random, pick: random}

@@ -1,7 +1,11 @@
 """Trying a strategy on made-up scores, so that its faults show before any training."""
 
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
+import numpy as np
 import torch
 
 from strategies.boxes import NEW, Boxes
@@ -42,6 +46,20 @@ def rehearse(strategy: object) -> None:
     _rehearse_pick(strategy, generator)
 
 
+@contextmanager
+def _other_generators_seeded() -> Iterator[None]:
+    """Drawing from these is no state of the strategy's own."""
+    before = random.getstate(), np.random.get_state()
+    random.seed(0)
+    np.random.seed(0)
+    try:
+        yield
+    finally:
+        random.setstate(before[0])
+        np.random.set_state(before[1])
+
+
+@_other_generators_seeded()
 def _decisions(strategy: Strategy, boxes: int, progress: float) -> list[object]:
     generator, peers = torch.Generator().manual_seed(round(100 * progress)), strategy.exchange.peers
     scores = [made_up_scores(boxes, generator, peer, round(4 * progress)) for peer in range(peers)]

@@ -138,7 +138,7 @@ def _suspects(results: SearchResults, data: SearchData | None) -> dict[str, Any]
     if data or not folder.suspects.exists():
         with output(folder.suspects) as draft:
             write_csv(draft, suspects.COLUMNS, rows)
-    if data and repaired:
+    if data and repaired and not results.manifest.labelling:  # under a budget, it saw only part
         with output(folder.repaired) as draft:
             write_csv(draft, repairs.COLUMNS, repaired.data_set(data.dataset))
     kinds, shown = Counter(row["kind"] for row in rows), []

@@ -147,3 +147,10 @@ def test_maximising_raises_the_discrepancy_on_unlabelled_frames_and_minimising_l
     apart, maximised = after(MAXIMISE, 1e4, start)
     assert maximised > after(MAXIMISE, 0, start)[1]
     assert after(MINIMISE, 1e4, apart)[1] < min(maximised, after(MINIMISE, 0, apart)[1])
+
+
+def test_without_mil_weights_the_discrepancy_is_each_levels_plain_mean():
+    instances = instances_of("multi_class_image")
+    gaps = (instances.logits[0].sigmoid() - instances.logits[1].sigmoid()).square()[0].numpy()
+    got = mi_aod.weighted_discrepancy(instances, DISCREPANCIES["l2"].function, mil=False)
+    assert got.item() == exactly(gaps[:4].mean() + gaps[4:].mean())

@@ -1,6 +1,8 @@
 import math
+import random
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 
@@ -209,3 +211,6 @@ def test_a_strategy_that_keeps_state_is_refused():
 
     with pytest.raises(StrategyError, match="Keep no state"):
         rehearse(Strategy(against_the_best_so_far))
+    rehearse(
+        Strategy(lambda scores, _: torch.tensor(np.random.rand(len(scores)) * random.random()))
+    )

@@ -12,12 +12,17 @@ from pycocotools.coco import COCO
 from scipy import ndimage, stats
 
 import fbod
-from fbod.active import blur
+from fbod import load_model
+from fbod.active import blur, selection
 from fbod.active.cycles import assess
+from fbod.active.uncertainty import Uncertainty
 from fbod.batching.frameset import FrameSet
 from fbod.diagnostics import Diagnostics
+from fbod.inference.windows import windows_of
 from fbod.labels.assembly import Layout
+from fbod.labels.labelled_frames import LabelledFrames
 from fbod.labels.reading import Conventions, read_splits
+from fbod.media.letterbox import Letterbox
 from strategies.registry import PICKS
 from tests.conftest import TINY
 from tests.label_writers import Reel, put
@@ -148,3 +153,25 @@ def test_the_fitted_filter_marks_a_users_frames_and_keeps_them_from_select(
     assert [row["blurred"] for row in marked] == ["0"] * 4 + ["1"] * 4
     chosen, _ = select(mine, 8, "--sharp", tmp_path / "runs/blur/filter.json")
     assert sorted(name for name, _, _ in chosen) == [f"sharp-{letter}.png" for letter in "abcd"]
+
+
+@pytest.mark.parametrize("at_source_size", [True, False])
+def test_a_filter_by_uncertainty_looks_at_the_size_that_it_was_fitted_at(
+    tiny_model, tmp_path, at_source_size
+):
+    model, rng = load_model(tiny_model), np.random.default_rng(0)
+    for number in range(6):
+        cv2.imwrite(
+            str(tmp_path / f"{'abcdef'[number]}.png"),
+            rng.integers(40 * number + 9, size=(150, 200, 3), dtype=np.uint8),
+        )
+    pool, uncertainty = model.footage(tmp_path, Diagnostics()), Uncertainty(model)
+    size = Letterbox((200, 150), (224, 160), zoom=1) if at_source_size else model.size
+    windows = [next(windows_of(each, size, model.context)) for each in pool]
+    values = np.array([value for _, value in uncertainty.of(windows)])
+    cut = blur.Cut("high", float(np.median(values)))
+    fitted = blur.BlurFilter("uncertainty", cut, model.identity(), at_source_size)
+    chosen = selection.select(model, pool, 6, LabelledFrames(), Diagnostics(), fitted).choices
+    assert sorted(pool.index(each.footage) for each in chosen) == list(
+        np.flatnonzero(values < cut.threshold)
+    )

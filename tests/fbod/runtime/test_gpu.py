@@ -83,6 +83,22 @@ def test_every_exchange_on_one_set_of_graphs_matches_eager_runs(frames, name):
     }
 
 
+@pytest.mark.parametrize("name", ["nano", "retinanet"])
+def test_painting_and_relabelling_match_eager_runs(tiny_dataset, name):
+    (model, recipe), clips = MODELS[name], tiny_dataset.labelled_only_in(8).train[:4]
+    trainers = [
+        Trainer(FrameSet(clips, TINY["size"]), model, recipe, GPU, capture=each)
+        for each in (True, False)
+    ]
+    priors = []
+    for trainer in trainers:
+        stage = trainer.painted(trainer.prior_stage(2, 0, 0))
+        list(trainer.run(stage, recipe))
+        priors.append(trainer.finish_prior(stage))
+    torch.testing.assert_close(priors[0].weights, priors[1].weights)
+    assert_alike(*trainers, priors[:1] * 2, make_strategy("cpl-repair"), recipe)
+
+
 def test_an_update_never_trains_on_the_batch_of_another_graph(tiny_dataset):
     """Two sets differ in their longest box, so in their looks' graphs, but not in their weights."""
     recipe, sets = replace(SHORT, exchange_every="batch"), []

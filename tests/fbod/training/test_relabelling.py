@@ -14,6 +14,7 @@ from fbod.data.label_noise import PLANTED, LabelNoise
 from fbod.models.geometry import iou
 from fbod.storage.cache import cache_files
 from fbod.synthetic.dataset import Synthetic
+from fbod.trained.export import export_onnx
 from fbod.training import survey
 from fbod.training.box_weights import BoxWeights
 from fbod.training.checkpoint import resume_checkpoint, save_checkpoint
@@ -188,6 +189,7 @@ def test_a_painted_object_lies_at_the_middle_of_its_box():
         assert (places.mean(0) - (box[:2] + box[2:]) / 2).abs().max() < (box[2] - box[0]) / 4
 
 
+@pytest.mark.slow
 def test_the_average_of_peers_is_kept_only_if_it_is_better(tiny_model, tiny_dataset, tmp_path):
     good = fbod.load_model(tiny_model)
     poor = fbod.train(tiny_dataset, epochs=4, batch_size=8)
@@ -203,3 +205,15 @@ def test_the_average_of_peers_is_kept_only_if_it_is_better(tiny_model, tiny_data
     windows = torch.randint(255, (1, 5, 3, 64, 96), dtype=torch.uint8)
     both = [averaged.runner(CPU, peer).predict(windows).logits for peer in (0, 1)]
     assert torch.allclose(averaged.runner(CPU).predict(windows).logits, sum(both) / 2)
+    assert export_onnx(averaged, tmp_path / "both.onnx")[0] < 1e-3
+
+
+def test_under_a_label_budget_the_pool_can_be_labelled_but_its_labels_are_out_of_reach(tiny_frames):
+    part = tiny_frames.part(np.arange(0, len(tiny_frames), 4))
+    labels = labels_of(part)
+    assert labels.box_id.tolist() == part.box_numbers.tolist()
+    next_frames = replace(labels, frame=labels.frame + 1, box_id=0 * labels.box_id - 1)
+    (loader,) = loaders_for(part, labels + next_frames)
+    assert len(loader.frames.boxes) == 2 * len(labels)
+    assert_crops_show_the_footage(loader.frames)
+    assert set(loader.sources.tolist()) == {-1, *range(len(labels))}
