@@ -5,13 +5,12 @@
 name: halmstad-birds
 data:
   path: ../../halmstad-birds    # or: --set data.path=...
-  size: [480, 384]
   frame_step: 5                 # neighbouring frames are nearly the same
 model: fbod-nano
 training:
-  steps: 3000
+  steps: 5000                   # as many as the default nine passes over all frames
 strategies:
   - all-samples
   - cpl-repair                  # also lists the birds that have no label, in suspects.csv
 search:
-  seeds: 2
+  seeds: 0                      # with 3 or more there is a verdict too
