@@ -20,6 +20,7 @@ SIZE_REACH = 3  # boxes of a track, on each side, over which a size is averaged
 LEAST_SIGHTINGS = 4
 LEAST_PRECISION = 0.5
 SIZE_SHARE = 0.5
+LOOSE = 0.2  # of a label's width or height: about twice the scatter of careful ones
 
 
 @dataclass(frozen=True)
@@ -54,13 +55,16 @@ def relative(scores: Tensor) -> Tensor:
 
 
 def moved(labels: Boxes, scores: Scores) -> Boxes:
-    """Move each label to where the peer sees its object."""
+    """Move the labels that lie clearly beside the object that the peer sees.
+
+    The others stay as they are: they know more than the peer, above all of the size.
+    """
     predicted = replace(labels, corners=scores.predicted)
-    seen = (relative(scores.predicted_score) > SEEN)[:, None]
-    sizes = labels.sizes.log().lerp(predicted.sizes.log(), SIZE_SHARE * seen)
-    return labels.moved(
-        predicted.centres.where(seen, labels.centres), labels.smoothed(sizes, SIZE_REACH).exp()
-    )
+    beside = ((predicted.centres - labels.centres).abs() / labels.sizes).amax(1) > LOOSE
+    loose = (beside & (relative(scores.predicted_score) > SEEN))[:, None]
+    sizes = labels.sizes.log().lerp(predicted.sizes.log(), SIZE_SHARE * loose)
+    repaired = labels.moved(predicted.centres, labels.smoothed(sizes, SIZE_REACH).exp())
+    return replace(labels, corners=repaired.corners.where(loose, labels.corners))
 
 
 def found(own: Boxes, other: Boxes, labels: Boxes, trust: float) -> Boxes:

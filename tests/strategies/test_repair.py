@@ -81,6 +81,12 @@ def test_a_label_moves_only_where_the_peer_sees_an_object():
     assert torch.equal(repaired(labels, predicted=predicted, move=False).corners, labels.corners)
 
 
+def test_a_label_that_is_about_right_stays_exactly_as_it_is():
+    labels = track(0, range(8), 20)
+    kept = repaired(labels, predicted=track(0, range(8), 20, side=13))
+    assert torch.equal(kept.corners, labels.corners)
+
+
 def test_a_faint_box_is_dropped_only_if_its_whole_track_is_faint():
     labels = track(0, range(8), 20) + track(1, range(8), 60)
     belief = torch.tensor([0.01] + [0.9] * 7 + [0.01] * 8)
