@@ -1,4 +1,4 @@
-# A whole search on generated footage, in a few minutes on two cores: `make run`.
+# A whole search on generated footage, in about five minutes on two cores: `make run`.
 name: demo
 data:
   synthetic: {test_clips: 24, wrong_labels: 0}
@@ -22,4 +22,4 @@ strategies:
     gamma: {low: 0.0, high: 4.0}
 search:
   trials: 2                     # for each entry that has something to search
-  seeds: 5                      # fresh reruns of each entry's best setting
+  seeds: 7                      # fresh reruns of each entry's best setting
