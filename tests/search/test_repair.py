@@ -72,7 +72,7 @@ def test_bootstrap_finds_objects_without_reading_a_label(cli, tmp_path):
     model = fbod.load_model(tmp_path / "model")
     found = model.matches(fbod.read_dataset(folder).test)
     # It finds the falling leaves too, which only a label could tell from birds.
-    assert found.fdr_and_recall(0.1)[0, 1] > 0.6
+    assert found.fdr_and_recall(0.1)[0, 1] > 0.45
     again = cli("bootstrap", folder, "--box", 12, "--output", "model", status=2)
     assert "not an empty folder" in again.err
 

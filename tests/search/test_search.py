@@ -312,7 +312,7 @@ def test_fdr_is_compared_at_equal_recall_with_thresholds_from_the_selection_clip
 @pytest.mark.parametrize(("name", "prior"), [("spl-bc", "easy"), ("cpl-bc", "all")])
 def test_python_trains_the_same_weights_and_threshold(output, tiny_dataset, name, prior):
     row = rows(output, label=name, stage="confirm")[0]
-    parameters = {key: float(row[key]) for key in ("xi0", "e1", "m")}
+    parameters = {key: float(row[key]) for key in ("xi0", "e1", "m", "floor")}
     threads = torch.get_num_threads()
     torch.set_num_threads(QUICK["resources"]["cpus"])
     try:
@@ -324,4 +324,6 @@ def test_python_trains_the_same_weights_and_threshold(output, tiny_dataset, name
         torch.set_num_threads(threads)
     searched = fbod.load_model(output / "trials" / row["trial"])
     torch.testing.assert_close(ours.peers, searched.peers, rtol=0, atol=0)
+    alone = searched.matches(tiny_dataset.selection)
+    searched = searched.averaged_if_better(searched.frames(tiny_dataset.selection), alone, "ap50")
     assert (ours.threshold, ours.detecting_peer) == (searched.threshold, searched.detecting_peer)

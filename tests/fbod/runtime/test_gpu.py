@@ -138,6 +138,7 @@ def test_nothing_is_collected_during_a_capture():
     executor, collected, threshold = make_executor(GPU, capture=True), [], gc.get_threshold()
 
     def making_garbage(values):
+        gc.collect(0)  # else a collection just now could age it beyond the next ones' reach
         garbage = Cycle()
         garbage.itself = garbage
         seen = weakref.ref(garbage)
@@ -146,7 +147,7 @@ def test_nothing_is_collected_during_a_capture():
         collected.append(seen() is None)
         return values + 1
 
-    gc.set_threshold(1)
+    gc.set_threshold(1000)
     try:
         for _ in range(4):
             executor.call(making_garbage, torch.ones(1, device=GPU))
