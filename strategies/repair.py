@@ -88,7 +88,9 @@ def found(own: Boxes, other: Boxes, labels: Boxes, trust: float) -> Boxes:
     # may be another counts as background.
     in_doubt = ~known & ~added & ~scenery & ~own.labelled & (relative(agreed) >= trust)
     in_doubt &= own.score_in(own[added], float("inf")) > 0
-    own = replace(own, score=belief.minimum(agreed)).moved(own.centres, own.smoothed(own.sizes, SIZE_REACH))
+    own = replace(own, score=belief.minimum(agreed)).moved(
+        own.centres, own.smoothed(own.sizes, SIZE_REACH)
+    )
     return own.ignoring(in_doubt)[added | in_doubt]
 
 
