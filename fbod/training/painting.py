@@ -65,16 +65,19 @@ def paint(windows: Tensor, side: float, rng: np.random.Generator) -> tuple[Tenso
         drawn = rng.uniform(low, high, (count, *(shape or (1, 1, 1))))
         return torch.as_tensor(drawn, dtype=torch.float32, device=windows.device)
 
+    def log_between(low: float, high: float) -> Tensor:
+        return between(math.log(low), math.log(high)).exp()
+
     def steps(number: int) -> Tensor:
         return torch.arange(number, device=windows.device) + 0.5
 
     time = (steps(frames) - frames / 2)[:, None, None]
     x, y = between(0.15, 0.85) * width, between(0.15, 0.85) * height
-    course, speed = between(0, math.tau), between(math.log(SLOWEST), math.log(FASTEST)).exp()
+    course, speed = between(0, math.tau), log_between(SLOWEST, FASTEST)
     wobble_x, wobble_y = (between(-0.25, 0.25, frames, 1, 1) for _ in "xy")
     dx = steps(width) - x - time * speed * course.cos() + wobble_x
     dy = steps(height)[:, None] - y - time * speed * course.sin() + wobble_y
-    radius = between(math.log(LEAST_RADIUS), math.log(max(2, MOST_RADIUS * side))).exp()
+    radius = log_between(LEAST_RADIUS, max(2, MOST_RADIUS * side))
     softness = between(0.16, 0.36)
 
     def ellipse(angle: Tensor, offset: Tensor | float, long: Tensor, short: Tensor) -> Tensor:
