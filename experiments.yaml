@@ -1,7 +1,7 @@
 # A whole search on generated footage, in about five minutes on two cores: `make run`.
 name: demo
 data:
-  synthetic: {test_clips: 24, wrong_labels: 0}
+  synthetic: {test_clips: 48, wrong_labels: 0}
   # The training labels are poor on purpose: all boxes are loose, a fifth are missing, and a fifth
   # more are false. Each error lasts along its track. The test labels are exact.
   label_noise: {jitter: 1.0, drop: 0.2, add: 0.2, along_tracks: true}

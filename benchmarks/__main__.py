@@ -14,14 +14,24 @@ import torch
 from fbod.runtime.process import prepare_process
 from search.offline import stay_offline
 
-ON_A_CPU = ["commands", "step", "overhead", "pruning", "race", "wide", "trials", "pool", "detect"]
+ON_A_CPU = ["commands", "step", "overhead", "by_hand", "race", "wide", "trials", "pool", "detect"]
 ON_A_GPU = ["epoch", "race", "pool", "detect"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     names = sorted(
-        {*ON_A_CPU, *ON_A_GPU, "faults", "accuracy", "transfer", "cache", "hours", "repair"}
+        {
+            *ON_A_CPU,
+            *ON_A_GPU,
+            "faults",
+            "accuracy",
+            "transfer",
+            "cache",
+            "hours",
+            "repair",
+            "verdicts",
+        }
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(names)}")
     parser.add_argument("--data", type=Path, help="halmstad-birds, for those on real footage")

@@ -13,7 +13,7 @@ import numpy as np
 import fbod
 from fbod.data.label_noise import LabelNoise
 from fbod.evaluation.evaluate import evaluate
-from search.results.intervals import interval, resample_clips
+from search.results.intervals import Family, clip_repeats
 from strategies import make_strategy
 
 SEEDS = range(1, 6)
@@ -64,13 +64,12 @@ def measure(work: Path, data: Path, labels: str, strategy: str, seed: int) -> np
         )
         peers = [model.runner(peer=peer) for peer in range(len(model.peers))]
         found = evaluate(peers, model.frames([clip.every(TEST_STEP) for clip in dataset.test]))
-        repeats = np.vstack([np.ones(len(dataset.test)), resample_clips(len(dataset.test))])
+        repeats = clip_repeats(len(dataset.test))
         np.save(path, np.mean([each.metric("ap50", "standard", repeats) for each in found], 0))
     return np.load(path)
 
 
 def compared(own: np.ndarray, baseline: np.ndarray, data: Path) -> dict:
-    gains = (own - baseline).T
-    gain = interval(gains[0], gains[1:], len(fbod.read_dataset(data).test))
+    (gain,) = Family(clips=len(fbod.read_dataset(data).test)).intervals([(own - baseline).T])
     means = {BASELINE: baseline[:, 0].mean(), "cpl-repair": own[:, 0].mean()}
     return means | {"low": gain.low, "high": gain.high, "verdict": gain.verdict()}

@@ -33,8 +33,8 @@ def assignments(values: dict[str, Any], keys: list[str]) -> str:
 
 
 PROTOCOLS = {
-    "standard": "ap50 is VOC 2007's eleven-point AP, and ap75 and ap are COCO's, over scores above "
-    "0.01. fdr and recall count scores above 0.3 at IoU above 0.2.",
-    "authors": "ap50, ap75 and ap are COCO's, over scores above 0.3 (the authors' protocol). "
-    "fdr and recall count those scores at IoU above 0.2.",
+    "standard": "AP50 is VOC 2007's eleven-point AP, and AP75 and AP are COCO's, over scores above "
+    "0.01. FDR and recall are at each detector's own threshold, and IoU above 0.2.",
+    "authors": "AP50, AP75 and AP are COCO's, over scores above 0.3 (the authors' protocol). "
+    "FDR and recall count those scores at IoU above 0.2.",
 }

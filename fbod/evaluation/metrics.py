@@ -13,6 +13,7 @@ from fbod.evaluation import matching
 
 Protocol = Literal["standard", "authors"]
 METRICS = ("ap50", "ap75", "ap", "fdr", "recall")
+AT_THRESHOLD = ("fdr_at_threshold", "recall_at_threshold")
 
 CONFIDENT = 0.3  # the paper's cut: for FDR and recall, and under its protocol for AP too
 VOC_RECALLS, COCO_RECALLS = np.arange(11) / 10, np.linspace(0, 1, 101)
@@ -103,6 +104,9 @@ class Matches:
     def metrics(self, protocol: Protocol = "standard") -> dict[str, float]:
         return {name: self.metric(name, protocol).item() for name in METRICS}
 
+    def at_threshold(self, cut: float) -> dict[str, float]:
+        return dict(zip(AT_THRESHOLD, self.fdr_and_recall(cut)[0].tolist(), strict=True))
+
     def defined_metrics(self, protocol: Protocol) -> dict[str, float]:
         """Without any box to find, all but FDR are NaN."""
         undefined = [] if self.boxes.any() else [name for name in METRICS if name != "fdr"]
@@ -160,10 +164,10 @@ class Matches:
             return self._mean_over_classes(lambda one: one.precision_at(recalls), None)
         return self._voc_precision_at(recalls, None)[0]
 
-    def table(self) -> pa.Table:
-        """Only confident detections keep their frame and corners: the rest are nearly all noise."""
+    def table(self, cut: float = CONFIDENT) -> pa.Table:
+        """Only detections above `cut` keep their frame and corners: the rest are mostly noise."""
         records = self.records.copy()
-        doubtful = records[np.count_nonzero(records["score"] > CONFIDENT) :]
+        doubtful = records[np.count_nonzero(records["score"] > cut) :]
         doubtful["frame"], doubtful["corners"] = -1, np.nan
         columns = {name: records[name] for name in MATCH.names or () if name != "corners"}
         columns |= dict(zip(("x1", "y1", "x2", "y2"), records["corners"].T, strict=True))

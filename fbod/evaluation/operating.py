@@ -20,13 +20,12 @@ def at_threshold(
     sides = truth.corners[:, 2:] - truth.corners[:, :2]
     sizes = np.digitize(np.sqrt(sides.prod(1)), SIZE_LIMITS)
     matches = Matches.of(found[found["score"] > threshold], replace(truth, grades=sizes))
-    fdr, recall = matches.fdr_and_recall(threshold)[0].tolist()
+    undefined = {} if matches.boxes.any() else {"recall_at_threshold": math.nan}
     false = int((matches.above(threshold)["found_grade"] < 0).sum())
     hours = (1 / frames.clip_rates[frames.window_clips]).sum() / 3600
     return {
         "threshold": threshold,
-        "fdr_at_threshold": fdr,
-        "recall_at_threshold": recall if matches.boxes.any() else math.nan,
+        **(matches.at_threshold(threshold) | undefined),
         "recall_by_size": {SIZES[n]: r for n, r in matches.recall_by_grade(threshold).items()},
         "false_alarms_per_frame": false / len(frames),
         "false_alarms_per_hour": None if stills else false / float(hours),

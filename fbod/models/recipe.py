@@ -13,6 +13,7 @@ from strategies.errors import InputError
 WARM_UP_SHARE = 0.05
 EPOCH_DECAY = 0.95
 STEP_AT = 24 / 26  # the last two of MI-AOD's 26 passes
+SHORT_EPOCHS = 4
 LEAST_STEPS = 2000  # on 40 frames, more steps gain more than more labels do
 
 PriorBoxes = Literal["all", "easy", "painted"]
@@ -41,6 +42,9 @@ class Recipe:
             return max(1, round(self.steps / (self.prior_epochs + self.epochs)))
         return max(1, windows // self.batch_size)  # a first labelled set may be tiny
 
+    def total_steps(self, windows: int) -> int:
+        return (self.prior_epochs + self.epochs) * self.steps_per_epoch(windows)
+
     def require_a_batch(self, windows: int) -> None:
         if windows < self.batch_size:
             raise InputError(
@@ -61,6 +65,13 @@ class Recipe:
         """A crop below twice the objects' size would show no surroundings."""
         return replace(self, crop=self.crop and max(self.crop, 32 * math.ceil(object_side / 16)))
 
+    def shortened(self, times: int, windows: int) -> "Recipe":
+        """The whole schedule in fewer steps. Each epoch scores all boxes, so it has few."""
+        epochs = min(self.epochs, SHORT_EPOCHS)
+        prior_epochs = math.ceil(self.prior_epochs * epochs / self.epochs)
+        steps = max(1, self.total_steps(windows) // times)
+        return replace(self, prior_epochs=prior_epochs, epochs=epochs, steps=steps)
+
     def long_enough(
         self, windows: int, given: Collection[str], same_steps: bool = False
     ) -> "Recipe":
@@ -68,7 +79,7 @@ class Recipe:
 
         With `same_steps`, a training on fewer than `windows` gets as many as one on all.
         """
-        steps = (self.prior_epochs + self.epochs) * self.steps_per_epoch(windows)
+        steps = self.total_steps(windows)
         least = 0 if {"epochs", "prior_epochs", "steps"} & set(given) else LEAST_STEPS
         is_set = not self.steps and (same_steps or steps < least)
         return replace(self, steps=max(steps, least)) if is_set else self

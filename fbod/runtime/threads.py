@@ -75,8 +75,10 @@ def prefetched[Item](*sources: Iterable[Item]) -> Generator[Item]:
 
 
 @contextmanager
-def repeating(action: Callable[[], None], seconds: float) -> Iterator[None]:
-    """Call `action` on another thread every so often during the block, and once at its end."""
+def repeating(
+    action: Callable[[], None], seconds: float, also_at_the_end: bool = True
+) -> Iterator[None]:
+    """Call `action` on another thread every so often during the block."""
     stop = threading.Event()
 
     def repeat() -> None:
@@ -89,4 +91,5 @@ def repeating(action: Callable[[], None], seconds: float) -> Iterator[None]:
     finally:
         stop.set()
         thread.join()
-        action()
+        if also_at_the_end:
+            action()

@@ -74,13 +74,13 @@ class TrainedModel:
         return detector
 
     def averaged_if_better(
-        self, selection: FrameSet, alone: Matches, metric: str
+        self, selection: FrameSet, alone: Matches, metric: str, count: int | None = None
     ) -> "TrainedModel":
-        """`alone` is what its detecting peer found in `selection`."""
+        """`alone` is what its detecting peer found in `count` frames of `selection`."""
         if len(self.peers) == 1:
             return self
         averaged = replace(self, averaged=True)
-        (together,) = evaluate([averaged.runner()], selection)
+        (together,) = evaluate([averaged.runner()], selection, count)
         is_better = together.metrics(self.protocol)[metric] > alone.metrics(self.protocol)[metric]
         return replace(averaged, threshold=together.best_cut()) if is_better else self
 

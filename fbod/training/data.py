@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -11,16 +12,32 @@ import pyarrow as pa
 from fbod.batching.frameset import FrameSet
 from fbod.data.dataset import ROLES, Dataset
 from fbod.diagnostics import Diagnostics
-from fbod.labels.clip import require_whole
+from fbod.labels.clip import Clip, require_whole
 from fbod.labels.labelled_frames import LabelledFrames
 from fbod.trained.model import TrainedModel
 from fbod.training.survey import survey_of
+
+JUDGED_A_SECOND, LEAST_JUDGED = 2, 400  # frames: neighbours are nearly the same
 
 
 @dataclass(frozen=True)
 class TrainingData:
     dataset: Dataset
     size: tuple[int, int]
+    most_judged: int | Literal["all"] | None = field(default=None, kw_only=True)
+
+    def judged(self, role: str) -> int:
+        """Return on how many of the role's frames a training is judged."""
+        if self.most_judged == "all":
+            return self.windows(role)
+        return min(self.most_judged or max(LEAST_JUDGED, self._moments[role]), self.windows(role))
+
+    @cached_property
+    def _moments(self) -> dict[str, int]:
+        def count(clip: Clip) -> int:
+            return len(np.unique(np.floor(clip.footage.seconds(clip.frames) * JUDGED_A_SECOND)))
+
+        return {role: sum(map(count, getattr(self.dataset, role))) for role in ROLES[1:]}
 
     def frames(self, role: str) -> FrameSet:
         return FrameSet(getattr(self.dataset, role), self.size, len(self.dataset.names))

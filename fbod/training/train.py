@@ -99,7 +99,7 @@ def train(
         for each in plan.in_order:
             pipeline.finish_prior(each, run(pipeline.start_prior(each)))
         stage = run(pipeline.start_pacing(plan, strategy, recipe.epochs, seed))
-    frames = data.frames("selection")
-    selection = evaluate(list(stage.peers.values()), frames)
+    frames, count = data.frames("selection"), data.judged("selection")
+    selection = evaluate(list(stage.peers.values()), frames, count)
     trained = data.recorded_in(pipeline.finish(stage, data, selection))
-    return trained.averaged_if_better(frames, selection[trained.detecting_peer], "ap50")
+    return trained.averaged_if_better(frames, selection[trained.detecting_peer], "ap50", count)

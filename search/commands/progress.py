@@ -19,7 +19,7 @@ class ProgressDisplay:
         self, console: Console, planner: Planner, folder: SearchFolder, metric: str
     ) -> None:
         self._console, self._planner, self._folder, self._metric = console, planner, folder, metric
-        self._announced = set(planner.results)
+        self._announced = set(planner.queue.results)
         self._first_progress: tuple[float, float] | None = (
             None  # when work first moved, and how far
         )
@@ -44,14 +44,15 @@ class ProgressDisplay:
 
     def _update(self) -> None:
         # Copies, as the planner goes on meanwhile.
-        results, running = dict(self._planner.results), set(self._planner.running)
-        jobs, cost = dict(self._planner.jobs), self._planner.workload.cost
-        more_trials, more_cost = self._planner.workload.unplanned(jobs.values())
+        queue, cost = self._planner.queue, self._planner.workload.cost
+        results, running, jobs = dict(queue.results), set(queue.running), dict(queue.jobs)
+        trial_jobs = [job for job in jobs.values() if isinstance(job, TrialJob)]
+        trials = {job.trial.number: job.trial for job in trial_jobs}.values()
+        more_trials, more_cost = self._planner.workload.unplanned(trials)
         total = more_cost + sum(map(cost, jobs.values()))
         done = sum(cost(jobs[name]) for name in results)
         done += sum(self._partly_done(jobs[name]) for name in running - results.keys())
-        trials = [job for job in jobs.values() if isinstance(job, TrialJob)]
-        finished = [job for job in trials if job.name in results]
+        finished = [job for job in trial_jobs if job.name in results and not job.short]
         status = f"{len(finished)}/{len(trials) + more_trials} trials{self._time_left(done, total)}"
 
         for job in finished:

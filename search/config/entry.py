@@ -36,6 +36,7 @@ class Entry:
     strategy: str
     space: Space  # only the keys that the user gave, named as in `Setting.flat`
     labelling: Labelling | None = None
+    shared: tuple[str, ...] = ()  # the keys that the file's `model` and `training` search
     adapt: Callable[[Recipe], Recipe] = replace  # a model's usual recipe, to this search
     lengthen: Callable[[Recipe], Recipe] = replace  # the recipe with the user's values
 
@@ -66,6 +67,11 @@ class Entry:
         return Setting(
             self.strategy, parameters, prior, model, self.lengthen(Recipe(**recipe)), self.labelling
         )
+
+    def fixing(self, values: dict[str, Any]) -> "Entry":
+        """Return it with those of its shared keys fixed that `values` has."""
+        fixed = {key: Choice([values[key]]) for key in self.shared if key in values}
+        return replace(self, space=self.space | fixed)
 
     def with_values(self, values: dict[str, Any]) -> Setting:
         return self.setting(lambda key, *_: values[key])
@@ -109,7 +115,8 @@ def read_entry(node: Node, shared: Space, labelling: Labelling | None) -> Entry:
     label = read_value(str, keys["label"]).strip() if "label" in keys else strategy.name
     if not is_short_line(label):
         raise keys["label"].error("a label is one line of 1 to 100 characters")
-    return Entry(label, strategy.name, space | shared | overrides, labelling)
+    common = tuple(key for key, d in shared.items() if d.examples[1:] and key not in overrides)
+    return Entry(label, strategy.name, space | shared | overrides, labelling, common)
 
 
 def read_model(node: Node) -> Space:

@@ -16,9 +16,11 @@ from fbod.labels.formats import FormatName
 from fbod.media.letterbox import Side
 from fbod.synthetic.dataset import Synthetic
 from fbod.training.grades import EASY_SHARE
+from search.config.methods import EXHAUSTIVE, UNGUIDED, PrunerChoice, SamplerChoice
 
 MAX_TRIALS = 10_000
 DEFAULT_TRIALS = 20
+USUAL_SEEDS, MOST_SEEDS = 3, 7
 LEAST_STALL_SECONDS, USUAL_STALL_SECONDS = 30.0, 300.0
 SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
@@ -30,6 +32,7 @@ def _seconds(duration: Any) -> float:
     return float(match[1]) * SECONDS[match[2] or "s"]
 
 
+SeedCount = Annotated[int, Interval(ge=0, le=1000)]
 Duration = Annotated[float, BeforeValidator(_seconds), Gt(0)]
 
 
@@ -57,7 +60,7 @@ class Data:
     path: Path | None = None
     synthetic: Synthetic | None = None
     size: tuple[Side, Side] | None = None
-    frame_step: FrameStep = 1
+    frame_step: FrameStep | None = None
     classes: list[str] | None = None
     easy_share: Annotated[float, Interval(gt=0, lt=1)] = EASY_SHARE
     label_noise: LabelNoise = field(default_factory=LabelNoise)
@@ -81,11 +84,13 @@ class Data:
 @dataclass(frozen=True)
 class Search:
     trials: Annotated[int, Interval(ge=1, le=MAX_TRIALS)] | None = None
-    seeds: Annotated[int, Interval(ge=0, le=1000)] = 5
+    seeds: SeedCount | None = None
+    most_seeds: SeedCount | None = None
+    folds: Annotated[int, Interval(ge=2, le=20)] | None = None
     seed: Annotated[int, Interval(ge=0, lt=2**31)] = 0
     metric: list[Literal["ap50", "ap75", "ap", "fdr"]] = field(default_factory=lambda: ["ap50"])
-    sampler: Literal["tpe", "random", "grid"] = "tpe"
-    prune: bool = False
+    sampler: SamplerChoice = field(default_factory=lambda: {"name": "tpe"})
+    prune: PrunerChoice = False
     time_budget: Duration | None = None
     stall_limit: Duration | None = None
     storage: Annotated[str, AfterValidator(_database_url)] | None = None
@@ -102,7 +107,15 @@ class Search:
 
     @property
     def most_trials(self) -> int:
-        return self.trials or (MAX_TRIALS if self.sampler == "grid" else DEFAULT_TRIALS)
+        return self.trials or (MAX_TRIALS if self.is_exhaustive else DEFAULT_TRIALS)
+
+    @property
+    def is_exhaustive(self) -> bool:
+        return self.sampler["name"] in EXHAUSTIVE
+
+    @property
+    def is_adaptive(self) -> bool:
+        return self.sampler["name"] not in UNGUIDED
 
     @property
     def stall_seconds(self) -> float:
@@ -116,12 +129,25 @@ class Search:
 
     @property
     def confirm_seeds(self) -> range:
-        return range(self.seed + 1, self.seed + 1 + self.seeds)
+        count = USUAL_SEEDS if self.seeds is None else self.seeds
+        return range(self.seed + 1, self.seed + 1 + count)
+
+    @property
+    def every_seed(self) -> range:
+        return range(self.seed + 1, max(self.confirm_seeds.stop, self.spare_seeds.stop))
+
+    @property
+    def spare_seeds(self) -> range:
+        """For the comparisons that `confirm_seeds` leave open."""
+        usual = MOST_SEEDS if self.seeds is None else 0
+        most = usual if self.most_seeds is None else self.most_seeds
+        return range(self.confirm_seeds.stop, self.seed + 1 + (most if self.confirm_seeds else 0))
 
 
 @dataclass(frozen=True)
 class Evaluation:
     protocol: Protocol = "standard"
+    frames: Annotated[int, Ge(1)] | Literal["all"] | None = None
 
 
 @dataclass(frozen=True)

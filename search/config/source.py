@@ -118,7 +118,7 @@ def apply_overrides(root: Node, overrides: Sequence[str]) -> None:
         place = Node(None, key.strip(), "--set", Path.cwd())
         if not (place.key and equals):
             raise place.error("expected KEY=VALUE, such as training.epochs=10")
-        _put(root, place.key.split("."), _parse(text, place, numbered=False))
+        put(root, place.key.split("."), _parse(text, place, numbered=False))
 
 
 def _parse(content: str, place: Node, numbered: bool) -> Node:
@@ -168,7 +168,7 @@ def _scalar(raw: Any, node: Node) -> Any:
     return None if raw is None else kind(raw)
 
 
-def _put(parent: Node, keys: list[str], node: Node) -> None:
+def put(parent: Node, keys: list[str], node: Node) -> None:
     if isinstance(parent.value, str):  # a bare name is short for {name: ...}
         parent.value = {"name": parent.child("name", parent.value)}
     if isinstance(parent.value, list):
@@ -184,7 +184,7 @@ def _put(parent: Node, keys: list[str], node: Node) -> None:
     if len(keys) == 1:
         parent.value[key] = node
     else:
-        _put(parent.value[key], keys[1:], node)
+        put(parent.value[key], keys[1:], node)
 
 
 def _position(parent: Node, names: list[str], key: str, node: Node) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from fbod.models.recipe import Recipe
 from search.store.data import SearchData
 from search.store.jobs import Job, PriorJob
-from search.worker.stages import curve_frames
+from search.worker.stages import curve_frames, short_frames
 
 JOB_SECONDS, JOB_BYTES = 0.15, 60_000
 CONFIDENCE_ROW_BYTES, PRIOR_ROW_BYTES, MATCH_BYTES_PER_FRAME = 54, 16, 120
@@ -53,7 +53,11 @@ class Work:
                 table_bytes=PRIOR_ROW_BYTES * boxes,
             )
         setting, confirms = job.trial.setting, job.trial.stage == "confirm"
-        final = data.windows("selection") + (data.windows("test") if confirms else 0)
+        if job.short:
+            count, frames = job.recipe.epochs, short_frames(job, data)
+            epochs = count * _passes(job.recipe, windows)
+            return cls(job.trial.peers, epochs, count - 1, frames, keeps_weights=False)
+        final = data.judged("selection") + (data.judged("test") if confirms else 0)
         if setting.labelling:
             strategy, sizes = setting.make_strategy(), setting.labelling.sizes(windows)
             phases, labelled = strategy.phases, sum(sizes) / windows

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable
 
-from search.config.sections import Search
 from search.results.standings import Finished, best_of, pareto_front
 from search.store import legacy
 from search.store.folder import SearchFolder
-from search.store.jobs import Job, Result, TrialJob
+from search.store.jobs import Job, Result, Trial, TrialJob
+from search.store.manifest import Manifest
 
 
 class WeightRetention:
     """Keeps the weights of each entry's leading search trials, of all reruns, and their priors."""
 
-    def __init__(self, folder: SearchFolder, search: Search, kept: Iterable[str]) -> None:
-        self._folder, self._search, self._promised = folder, search, set(kept)
+    def __init__(self, folder: SearchFolder, manifest: Manifest) -> None:
+        self._folder, self._manifest, self._search = folder, manifest, manifest.search
+        self._promised = set(manifest.kept)
         self._leaders: dict[str, list[Finished]] = {}
         self._kept: dict[str, TrialJob] = {}
         self._own: set[str] = set()
@@ -24,22 +25,32 @@ class WeightRetention:
             self._own.add(job.name)
         if not isinstance(job, TrialJob):
             return
-        if result.status != "complete":  # the entry's next trial is likely to need its priors
-            self._kept[f"last of {job.trial.label}"] = job
+        trial = job.trial
+        if job.short or result.status != "complete":  # the next is likely to need its priors
+            self._kept[repr((trial.condition, trial.label, job.short))] = job
             return
         self._kept[job.name] = job
         if job.trial.stage == "search":
-            earlier = self._leaders.get(job.trial.label, [])
+            # An entry's trials compete only where they have the values that an earlier one chose.
+            contest = repr((trial.condition, trial.label, self._inherited(trial)))
+            earlier = self._leaders.get(contest, [])
             rivals = [*(each for each in earlier if each[0] != job.trial), (job.trial, result)]
             rivals.sort(key=lambda finished: finished[0].number)
-            best, metrics = best_of(rivals, self._search.ranking_metric), self._search.metric
+            best, metrics = best_of(rivals, self._search.ranking_metric), self._manifest.objectives
             front = pareto_front(rivals, metrics) if len(metrics) > 1 else []
-            leaders = self._leaders[job.trial.label] = [r for r in rivals if r in (best, *front)]
-            for trial, _ in (rival for rival in rivals if rival not in leaders):
-                del self._kept[trial.name]
+            leaders = self._leaders[contest] = [r for r in rivals if r in (best, *front)]
+            for beaten, _ in (rival for rival in rivals if rival not in leaders):
+                del self._kept[beaten.name]
 
     def tidy(self, waiting: Iterable[TrialJob]) -> None:
         needed = {each.name for job in (*self._kept.values(), *waiting) for each in job.with_needs}
         for name in self._own - needed:
             self._folder.remove_weights(name)
         self._own &= needed
+
+    def _inherited(self, trial: Trial) -> list[object]:
+        own = self._manifest.record_of(trial.condition) or self._manifest
+        earlier = own.labels[: own.labels.index(trial.label)]
+        chosen = {key for label in earlier for key in own.shared.get(label, ())}
+        values = trial.setting.flat()
+        return [values.get(key) for key in own.shared.get(trial.label, ()) if key in chosen]

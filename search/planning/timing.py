@@ -32,7 +32,7 @@ PR_SET_PDEATHSIG = 1
 
 
 def measure_apart(
-    context: SearchContext, settings: list[Setting], rivals: int
+    context: SearchContext, settings: list[tuple[str, Setting]], rivals: int
 ) -> tuple[float, list[Timing]]:
     """Measure in new processes, as workers are. Return when one was ready, and its timings."""
     pool = ProcessPoolExecutor(
@@ -52,11 +52,12 @@ def measure_apart(
 
 
 def _measure_all(
-    context: SearchContext, settings: list[Setting], stack_file: Path
+    context: SearchContext, settings: list[tuple[str, Setting]], stack_file: Path
 ) -> tuple[float, list[Timing]]:
     state, timings = WorkerState(context), []
     ready = time.time()
-    for setting in settings:
+    for home, setting in settings:
+        state.turn_to(home)
         with ended_if_stalled(context.stall_seconds, setting.recipe, stack_file):
             timings.append(_measure(state, setting))
     return ready, timings

@@ -1,43 +1,55 @@
 """The jobs that a search is expected to run, before the sampler has chosen their settings."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count, product
 
-from search.config.experiment import Experiment
 from search.config.setting import Setting
 from search.planning.cost import Timing, Work
-from search.store.data import SearchData
-from search.store.jobs import Job, Result, Trial, TrialJob, TrialStage
+from search.planning.halving import Halving
+from search.store.conditions import Condition
+from search.store.jobs import Job, Result, Trial, TrialJob
 
-Planned = tuple[str, TrialStage, int, Setting]  # a trial's label, stage, seed and setting
+
+def search_jobs(condition: Condition, label: str, settings: Sequence[Setting]) -> list[TrialJob]:
+    seed = condition.experiment.search.seed
+    trials = [Trial.of(n, label, "search", seed, setting) for n, setting in enumerate(settings)]
+    halving = Halving.of(condition, label, len(trials))
+    return halving.jobs(trials) if halving else list(map(condition.job, trials))
 
 
-def jobs_for(trials: Iterable[Planned], graded: bool) -> list[Job]:
-    """Return a job for each trial, and each prior once."""
-    jobs: dict[str, Job] = {}
-    for number, described in enumerate(trials):
-        job = TrialJob.of(Trial.of(number, *described), graded)
-        jobs |= {each.name: each for each in job.with_needs}
-    return list(jobs.values())
+def rerun_jobs(
+    condition: Condition, label: str, setting: Setting, seeds: Iterable[int]
+) -> list[TrialJob]:
+    runs, numbers = product(seeds, range(len(condition.folds))), count()
+    return [
+        condition.job(Trial.of(next(numbers), label, "confirm", seed, setting, fold=fold))
+        for seed, fold in runs
+    ]
+
+
+def with_priors(jobs: Sequence[TrialJob]) -> list[Job]:
+    """Each prior comes once."""
+    return [*{prior.name: prior for job in jobs for prior in job.needs}.values(), *jobs]
 
 
 class Workload:
-    """`wanted` is the planner's count of search trials by label, which may fall as it runs."""
+    """`wanted` has each condition's count of search trials by label, which may change."""
 
-    def __init__(self, experiment: Experiment, wanted: Mapping[str, int], data: SearchData) -> None:
-        self._data, self._costs, graded = data, dict[str, float](), data.dataset.graded
-        typical = {label: settings[0] for label, settings in experiment.corners.items()}
-        seeds = experiment.search.confirm_seeds
-        reruns: list[Planned] = [
-            (label, "confirm", seed, s) for seed in seeds for label, s in typical.items()
-        ]
-        self._wanted = wanted
-        self._confirmation = sum(map(self._guess, jobs_for(reruns, graded)))
-        self._reruns = len(reruns)
-        self._search_trial = {
-            label: self._guess(jobs_for([(label, "search", 0, setting)], graded)[-1])
-            for label, setting in typical.items()
+    def __init__(self, conditions: list[Condition], wanted: list[dict[str, int]]) -> None:
+        self._data = {
+            h: d for each in conditions for h, d in zip(each.homes, each.folds, strict=True)
         }
+        self._costs: dict[str, float] = {}
+        self._wanted = {each.name: own for each, own in zip(conditions, wanted, strict=True)}
+        self._search_trial, reruns = {}, []
+        for each in conditions:
+            for label, (typical, *_) in each.experiment.corners.items():
+                some = [typical] * min(self._wanted[each.name][label], 27)
+                costs = map(self._guess, search_jobs(each, label, some))
+                self._search_trial[each.name, label] = sum(costs) / len(some)
+                reruns += rerun_jobs(each, label, typical, each.experiment.search.confirm_seeds)
+        self._reruns, self._confirmation = len(reruns), sum(map(self._guess, with_priors(reruns)))
 
     def cost(self, job: Job) -> float:
         """Return the job's size, in epochs of one peer."""
@@ -45,13 +57,16 @@ class Workload:
             self._costs[job.name] = self._guess(job)
         return self._costs[job.name]
 
-    def unplanned(self, jobs: Iterable[Job]) -> tuple[int, float]:
-        """Return the number and cost of the trials that are still to be added to `jobs`."""
-        trials = [job.trial for job in jobs if isinstance(job, TrialJob)]
-        counts = Counter(trial.label for trial in trials if trial.stage == "search")
-        missing = {label: max(0, wanted - counts[label]) for label, wanted in self._wanted.items()}
-        reruns = max(0, self._reruns - sum(trial.stage == "confirm" for trial in trials))
-        searching = sum(count * self._search_trial[label] for label, count in missing.items())
+    def unplanned(self, trials: Iterable[Trial]) -> tuple[int, float]:
+        """Return the number and cost of the trials that are still to be added to `trials`."""
+        counts = Counter((t.condition, t.label) if t.stage == "search" else None for t in trials)
+        missing = {
+            (condition, label): max(0, wanted - counts[condition, label])
+            for condition, own in self._wanted.items()
+            for label, wanted in own.items()
+        }
+        reruns = max(0, self._reruns - counts[None])
+        searching = sum(number * self._search_trial[key] for key, number in missing.items())
         confirming = self._confirmation * reruns / max(1, self._reruns)
         return sum(missing.values()) + reruns, searching + confirming
 
@@ -61,4 +76,5 @@ class Workload:
         return self._confirmation * sum(results[name].seconds for name in complete) / (done or 1)
 
     def _guess(self, job: Job) -> float:
-        return Work.of(job, self._data).seconds(Timing.guessed(job.recipe, self._data))
+        data = self._data[job.home]
+        return Work.of(job, data).seconds(Timing.guessed(job.recipe, data))

@@ -2,33 +2,34 @@
 
 import logging
 from collections import Counter
+from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from matplotlib.figure import Figure
+
 from fbod.storage.atomic import write_text
-from fbod.storage.formats import is_whole
+from fbod.storage.formats import is_whole, read_json
 from fbod.storage.outputs import output, remove_if_ours
-from fbod.storage.spreadsheets import write_csv
-from fbod.training.pipeline import better_peer
-from search.config.space import Choice, Dimension, Range
-from search.planning.sampling import importances
-from search.report import pictures, repairs, suspects
-from search.report.plots import Plots
-from search.report.table import HEADINGS, ResultsTable
+from fbod.trained.model import load_model
+from search.report import charts, mistakes, plots
+from search.report.figures import FigureFiles
+from search.report.importance import importances
+from search.report.label_check import check_labels, has_confidences
+from search.report.table import ResultsTable
 from search.report.templates import render
+from search.results import advice
+from search.results.delivery import Delivery
 from search.results.files import write_trials
 from search.results.search_results import SearchResults
-from search.results.standings import Finished, Standing, best_of
+from search.results.standings import Standing
 from search.store.data import SearchData
-from search.store.folder import SearchFolder
+from search.store.folder import SearchFolder, holds_model
 from search.store.jobs import TrialJob
 from search.store.manifest import Manifest
-from search.wording import PROTOCOLS, assignments, plus_minus
+from search.wording import assignments, counted, plus_minus
 from strategies.errors import InputError
-
-TRIALS_FOR_IMPORTANCE = 8
-GALLERY_SIZE = 24
-GALLERY_PER_CLIP = 3  # a wrong track is wrong in every frame, and would fill the gallery
 
 
 def rebuild_report(path: Path) -> Path:
@@ -50,41 +51,52 @@ def rebuild_report(path: Path) -> Path:
         )
     except InputError:  # the footage is not here; all but the pictures can still be drawn
         data = None
+    data = data if data and manifest.made_from(data) else None
     write_trials(results)
-    write_report(results, data if data and manifest.made_from(data) else None)
+    write_report(results, data, Delivery.stored(results) or _delivered_earlier(results, data))
     return folder.latest_report
 
 
-def write_report(results: SearchResults, data: SearchData | None) -> None:
-    manifest, plots, table = results.manifest, Plots(results), ResultsTable.of(results)
-    table.write(results)
-    pairs = [entry for entry in results.entries if entry.best[0].peers > 1]
-    paired = [entry for entry in pairs if _has_confidences(results, entry.evidence[0])]
-    doubted = _suspects(results, data)
-    searched = [entry for entry in results.entries if len(entry.searched) > 1]
-    statuses: Counter[str] = Counter(result.outcome for _, result in results.finished)
-    statuses["unfinished"] = len(results.folder.trials()) - len(results.finished)
-    page = render(
-        "report.html.jinja",
-        results=results,
-        manifest=manifest,
-        statuses=+statuses,
-        protocol=PROTOCOLS[manifest.protocol],
-        table=table,
-        headings=HEADINGS,
-        plots=plots,
-        plus_minus=plus_minus,
-        paired=paired,
-        searched=[(entry, _importances(entry, results)) for entry in searched],
-        chosen=lambda trial: assignments(trial.setting.flat(), manifest.searched[trial.label]),
-        scenes=_scenes(results, data) if data else None,
-        suspects=doubted,
-        has_footage=data is not None,
-    )
-    folder, is_whole_report = results.folder, bool(data and doubted) and paired == pairs
-    if is_whole_report or not folder.report.exists():
+def _delivered_earlier(results: SearchResults, data: SearchData | None) -> Delivery | None:
+    folder, trial = results.folder, results.winner[0]
+    best = read_json(folder.summary)["best"] if is_whole(folder.summary) else None
+    if data and best and best["trial"] == trial.number and holds_model(folder.best, trial.peers):
+        with suppress(InputError):  # a plug-in's model cannot be built here
+            return Delivery.measured(results, load_model(folder.best), data)
+    return None
+
+
+def write_report(
+    results: SearchResults, data: SearchData | None, delivery: Delivery | None
+) -> None:
+    folder, table = results.folder, ResultsTable.of(results)
+    table.write(folder)
+    doubted, figures = check_labels(results, data), FigureFiles(folder.figures)
+    conditions = [each for each in results.under_each_condition if each.entries]
+    statuses = Counter(r.outcome for each in results.under_each_condition for _, r in each.finished)
+    statuses["unfinished"] = sum(not folder.result_file(t.name).exists() for t in folder.trials())
+    with charts.styled():
+        page = render(
+            "report.html.jinja",
+            results=results,
+            advice=advice,
+            delivery=delivery and delivery.as_json(results.manifest.protocol),
+            footage=_footage(results),
+            statuses=+statuses,
+            table=table,
+            forests=_forests(results, figures),
+            sections=[(each, _figures(each, figures)) for each in conditions],
+            plus_minus=plus_minus,
+            assignments=assignments,
+            examples=mistakes.examples(delivery, data.dataset.test) if delivery and data else [],
+            suspects=doubted,
+            has_footage=data is not None,
+        )
+    has_tables = all(_paired(each) == _paired(each, with_tables=True) for each in conditions)
+    if (data and doubted and has_tables) or not folder.report.exists():
         path = folder.report
         remove_if_ours(folder.partial_report)
+        figures.remove_others()
     else:
         path = folder.partial_report
         logging.getLogger("fbod").warning(
@@ -96,68 +108,57 @@ def write_report(results: SearchResults, data: SearchData | None) -> None:
         write_text(draft, page)
 
 
-def _has_confidences(results: SearchResults, finished: Finished) -> bool:
-    trial, result = finished
-    files = results.folder.confidence_files(trial)
-    return len(files) >= (len(result.cycles) or trial.setting.recipe.epochs) and all(
-        map(is_whole, files)
-    )
+def _footage(results: SearchResults) -> str:
+    data, trial = results.manifest.data, results.winner[0]
+    roles = ["selection", "test"] if results.winner[1].test else ["selection"]
+    clips = (counted(len(results.folder.matches(trial, r)[0].boxes), f"{r} clip") for r in roles)
+    noise = {key: value for key, value in asdict(data.label_noise).items() if value}
+    spoilt = f" Training labels are spoilt: {assignments(noise, list(noise))}." if noise else ""
+    few = f" {data.labelled_frames} training frames have labels." if data.labelled_frames else ""
+    name = data.path.name if data.path else "Generated footage"
+    return f"{name}, with {' and '.join(clips)}.{spoilt}{few}"
 
 
-def _importances(entry: Standing, results: SearchResults) -> dict[str, float]:
-    if len(entry.searched) < TRIALS_FOR_IMPORTANCE:
-        return {}
-    stored = results.manifest.entries[entry.label]
-    space: dict[str, Dimension] = {
-        key: Choice(**stored[key]) if "values" in stored[key] else Range(**stored[key])
-        for key in results.manifest.searched[entry.label]
-    }
-    return importances(space, results.metric, entry.searched)
-
-
-def _scenes(results: SearchResults, data: SearchData) -> dict[str, Any]:
-    role, entries = results.reported
-    chosen = [best_of(entry.evidence, results.metric) for entry in entries]
-    detectors = [
-        results.folder.matches(t, role)[better_peer(r.selection, results.metric)] for t, r in chosen
+def _forests(results: SearchResults, figures: FigureFiles) -> list[str]:
+    tested = (each for each in results.under_each_condition if each.reported[0] == "test")
+    every, first = [c for each in tested for c in each.comparisons], results.manifest.labels[0]
+    return [
+        figures.add(
+            plots.forest([c for c in every if c.metric == metric], first), "difference", metric
+        )
+        for metric in dict.fromkeys(comparison.metric for comparison in every)
     ]
-    rows = pictures.scenes(getattr(data.dataset, role), detectors)
-    return {"role": role, "labels": [entry.label for entry in entries], "rows": rows}
 
 
-def _suspects(results: SearchResults, data: SearchData | None) -> dict[str, Any] | None:
-    if not all(_has_confidences(results, entry.best) for entry in results.entries):
-        return None
-    trials = [entry.best[0] for entry in results.entries]
-    tables = (path for trial in trials for path in results.folder.confidence_files(trial))
-    folder, repaired = results.folder, _repairs(results)
-    rows, boxes = suspects.suspects_in(tables, repaired)
-    if data:
-        footage = {clip.name: clip.footage for clip in data.dataset.train}
-        rows = [row | {"path": str(footage[row["clip"]].file_of(row["frame"]))} for row in rows]
-    if data or not folder.suspects.exists():
-        with output(folder.suspects) as draft:
-            write_csv(draft, suspects.COLUMNS, rows)
-    if data and repaired and not results.manifest.labelling:  # under a budget, it saw only part
-        with output(folder.repaired) as draft:
-            write_csv(draft, repairs.COLUMNS, repaired.data_set(data.dataset))
-    kinds, shown = Counter(row["kind"] for row in rows), []
-    taken: Counter[object] = Counter()
-    for row in rows:
-        kind, in_clip = row["kind"], (row["kind"], row["clip"])
-        if taken[in_clip] < GALLERY_PER_CLIP and taken[kind] < GALLERY_SIZE // len(kinds):
-            taken.update([kind, in_clip])
-            shown.append(row)
-    thumbnails = pictures.suspect_thumbnails(shown, data.dataset.train) if data else []
-    gallery = list(zip(shown, thumbnails, strict=False))
-    return {"kinds": kinds, "boxes": boxes, "repaired": bool(repaired), "gallery": gallery}
+def _figures(results: SearchResults, files: FigureFiles) -> dict[str, Any]:
+    draw = plots.Plots(results)
+
+    def add(figure: Figure, *name: str) -> str:
+        return files.add(figure, results.manifest.condition, *name)
+
+    def slices(entry: Standing) -> dict[str, Any]:
+        keys, runs = results.varied_keys(entry), results.ranked_runs(entry)
+        scores = [result.merit(results.metric) for _, result in runs]
+        shares = importances(keys, [trial.setting.flat() for trial, _ in runs], scores)
+        images = [add(draw.slice(entry, runs, k, shares.get(k)), entry.label, k) for k in keys]
+        return {"entry": entry, "trials": len(runs), "shares": shares, "images": images}
+
+    if results.manifest.labelling:
+        learning = [add(draw.by_labels(), "by labels"), add(draw.loss_by_cycle(), "loss")]
+    else:
+        learning = [
+            add(draw.by_epoch(results.metric), "learning"),
+            add(draw.precision(), "precision recall"),
+        ]
+        learning += [add(draw.by_epoch(key), "pacing", key) for key in plots.PACING]
+    return {
+        "learning": learning,
+        "peers": [add(draw.disagreement(e), "peers", e.label) for e in _paired(results, True)],
+        "searched": [slices(entry) for entry in results.entries if results.varied_keys(entry)],
+        "pareto": [add(draw.pareto(), "pareto")] if results.pareto else [],
+    }
 
 
-def _repairs(results: SearchResults) -> repairs.Repairs | None:
-    """Return the last round of the best entry that relabels."""
-    for trial, _ in (entry.best for entry in results.ranking):
-        rounds = results.folder.relabelled_files(trial)
-        if rounds and is_whole(rounds[-1]):
-            confidences = results.folder.confidence_files(trial)[-1]
-            return repairs.Repairs.read(rounds[-1], confidences, trial.peers)
-    return None
+def _paired(results: SearchResults, with_tables: bool = False) -> list[Standing]:
+    pairs = [entry for entry in results.entries if entry.best[0].peers > 1]
+    return [e for e in pairs if not with_tables or has_confidences(results, e.evidence[0])]

@@ -6,60 +6,29 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import groupby
-from typing import Any
 
 import cv2
 import numpy as np
 
-from fbod.evaluation.metrics import CONFIDENT, Matches
 from fbod.inference.events import thumbnail
 from fbod.labels.clip import Clip
 from fbod.media.letterbox import Letterbox
 from strategies.errors import InputError
 
 LABEL, TRUE, FALSE = (255, 255, 255), (80, 230, 60), (40, 40, 255)  # BGR
-SCENE_WIDTH = 480
-SCENES = 4
 SHEET_TILES, SHEET_COLUMNS, SHEET_TILE, INSET = 20, 5, 320, 80
 
+Colour = tuple[int, int, int]
 
-def suspect_thumbnails(suspects: list[dict[str, Any]], clips: Sequence[Clip]) -> list[str]:
-    by_name = {clip.name: clip for clip in clips}
-    images = _read([(by_name[suspect["clip"]], suspect["frame"]) for suspect in suspects])
-    thumbnails = []
-    for suspect, image in zip(suspects, images, strict=True):
-        box = np.array([suspect[key] for key in ("x1", "y1", "x2", "y2")])
+
+def thumbnails(shown: Sequence[tuple[Clip, int, np.ndarray, Colour]]) -> list[str]:
+    """Return a data URI for each clip's frame, box and colour."""
+    images, found = _read([(clip, frame) for clip, frame, *_ in shown]), []
+    for (*_, box, colour), image in zip(shown, images, strict=True):
         patch, corners = thumbnail(image, box)
-        _draw(patch, corners, LABEL)
-        thumbnails.append(_data_uri(patch))
-    return thumbnails
-
-
-def scenes(clips: Sequence[Clip], detectors: list[Matches]) -> list[tuple[str, list[str]]]:
-    """Draw each detector's detections on frames that are chosen without looking at them."""
-    candidates = [number for number, clip in enumerate(clips) if len(clip.boxes)]
-    numbers = candidates[:: max(1, len(candidates) // SCENES)][:SCENES]
-    frames = [(clips[n], int(clips[n].boxes["frame"][len(clips[n].boxes) // 2])) for n in numbers]
-    rows = []
-    for number, (clip, frame), image in zip(numbers, frames, _read(frames), strict=True):
-        scale = SCENE_WIDTH / image.shape[1]
-        labelled = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        for box in clip.boxes["corners"][clip.boxes["frame"] == frame]:
-            _draw(labelled, box * scale, LABEL)
-        pictures = []
-        for matches in detectors:
-            picture, found = labelled.copy(), matches.above(CONFIDENT)
-            shown = (found["clip"] == number) & (found["frame"] == frame)
-            for record in found[shown]:
-                _draw(
-                    picture,
-                    record["corners"] * scale,
-                    TRUE if record["found_grade"] >= 0 else FALSE,
-                    2,
-                )
-            pictures.append(_data_uri(picture))
-        rows.append((f"{clip.name}, frame {frame}", pictures))
-    return rows
+        _draw(patch, corners, colour)
+        found.append(_data_uri(patch))
+    return found
 
 
 def contact_sheet(clips: Sequence[Clip]) -> np.ndarray | None:
@@ -110,9 +79,9 @@ def _read(frames: list[tuple[Clip, int]]) -> list[np.ndarray]:
     return [images[id(clip)][frame] for clip, frame in frames]
 
 
-def _draw(image: np.ndarray, box: np.ndarray, colour: tuple[int, int, int], width: int = 1) -> None:
+def _draw(image: np.ndarray, box: np.ndarray, colour: Colour) -> None:
     x1, y1, x2, y2 = box.round().astype(int).tolist()
-    cv2.rectangle(image, (x1, y1), (x2, y2), colour, width)
+    cv2.rectangle(image, (x1, y1), (x2, y2), colour)
 
 
 def _data_uri(image: np.ndarray) -> str:

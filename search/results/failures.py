@@ -39,7 +39,8 @@ class Failures:
     def sentences(self) -> list[str]:
         found = []
         if self.standing and self.reruns:
-            count = f"{len(self.reruns)} of {len(self.reruns) + len(self.standing.confirmed)}"
+            complete = self.standing.confirmed + self.standing.spare + self.standing.rotated
+            count = f"{len(self.reruns)} of {len(self.reruns) + len(complete)}"
             found.append((f"failed in {count} reruns, which rank as 0", self.reruns))
         if self.searches:
             count = str(len(self.searches)) if self.standing else "all"

@@ -28,7 +28,7 @@ def write_trials(results: SearchResults) -> None:
             "run_id": results.folder.run_id(trial.name),
             "error": result.error,
         }
-        for trial, result in results.finished
+        for trial, result in results.folder.finished()
     ]
     parameters = dict.fromkeys(key for row in rows for key in row if key not in COLUMNS)
     columns = [*COLUMNS, *sorted(parameters, key=lambda key: "." in key or key == "model")]
@@ -36,13 +36,16 @@ def write_trials(results: SearchResults) -> None:
         write_csv(draft, columns, rows)
 
 
-def write_best(results: SearchResults, data: SearchData, plugins: Sequence[Plugin]) -> TrainedModel:
+def write_best(
+    results: SearchResults, data: SearchData, plugins: Sequence[Plugin], may_average: bool = True
+) -> TrainedModel:
     """Save the winner's detector, with the experiment file and plug-ins that retrain it."""
     (trial, _), folder = results.winner, results.folder
     selection, picked = folder.matches(trial, "selection"), folder.picked(trial)
     model = legacy.trial_model(folder.path / trial.name, data, selection, picked)
-    alone = selection[model.detecting_peer]
-    model = model.averaged_if_better(data.frames("selection"), alone, results.metric)
+    if may_average:
+        alone, count = selection[model.detecting_peer], data.judged("selection")
+        model = model.averaged_if_better(data.frames("selection"), alone, results.metric, count)
     with draft_folder(folder.best) as draft:
         model.save(draft)
         copies = [f"plugins/{number}-{plugin.path.name}" for number, plugin in enumerate(plugins)]
@@ -67,7 +70,9 @@ def _retraining(trial: Trial, manifest: Manifest) -> dict[str, Any]:
             "training": asdict(setting.recipe),
             "strategies": [entry | _fixed(setting.parameters)],
             "search": {"seed": trial.seed, "seeds": 0, "metric": manifest.search.metric},
-            "evaluation": {"protocol": manifest.protocol},
+            "evaluation": given(
+                {"protocol": manifest.protocol, "frames": manifest.terms["evaluation.frames"]}
+            ),
         }
         | given({"labelling": manifest.labelling})
     )

@@ -20,7 +20,7 @@ class LabelCurve:
 
     @classmethod
     def of(cls, entry: Standing, role: str, metric: str) -> "LabelCurve":
-        by_seed = {trial.seed: result.by_cycle(role, metric) for trial, result in entry.evidence}
+        by_seed = {trial.seed: result.by_cycle(role, metric) for trial, result in entry.runs}
         return cls(entry.label, entry.best[1].labels, by_seed)
 
     def points(self) -> list[tuple[float, float | None]]:

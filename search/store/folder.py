@@ -4,7 +4,8 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ LOCK = ".lock"
 WEIGHT_FILES = r"(model|labelled)\.json|(weights|peer-\d+)\.safetensors"
 WORK_FILES = (
     rf"{WEIGHT_FILES}|(result|curve|cycles)\.json|checkpoint\.safetensors"
-    r"|(scores|(selection|test|pool)(-cycle)?(-\d+)+)\.arrow"
+    r"|(scores|delivered|(selection|test|pool)(-cycle)?(-\d+)+)\.arrow"
 )
 
 
@@ -38,6 +39,7 @@ class SearchFolder:
         self.best = self.path / "best"
         self.report = self.path / "report.html"
         self.partial_report = self.path / "report-partial.html"
+        self.figures = self.path / "figures"
         self.suspects = self.path / "suspects.csv"
         self.repaired = self.path / "repaired.csv"
         self.budget = self.path / "budget.json"  # the time budget that ran out
@@ -99,9 +101,35 @@ class SearchFolder:
     def add_trial(self, trial: Trial) -> None:
         write_json(self.path / trial.name / "trial.json", asdict(trial))
 
+    def name_the_condition(self, name: str) -> None:
+        """Give it to the trials that ran before the search had conditions."""
+        for trial in self.trials():
+            if not trial.condition:
+                self.add_trial(replace(trial, condition=name))
+
+    def finished(self, condition: str | None = None) -> list[tuple[Trial, Result]]:
+        trials = (trial for trial in self.trials() if condition in (None, trial.condition))
+        return [
+            (trial, legacy.result(result, partial(self.matches, trial)))
+            for trial in trials
+            if (result := self.result(trial.name))
+        ]
+
     def result(self, job: str) -> Result | None:
         stored = self._read(job, "result")
         return Result.from_json(stored) if stored else None
+
+    def shortest_runs(self, trials: list[Trial]) -> list[tuple[Trial, Result]]:
+        numbers = {str(trial.number): trial for trial in trials}
+        names = (path.name.partition("-by-") for path in self.path.glob("short/*-by-*"))
+        times = max((int(by) for n, _, by in names if n in numbers and by.isdecimal()), default=0)
+        runs = ((trial, trial.short_name(times)) for trial in trials if times)
+        results = ((trial, self.result(name)) for trial, name in runs if self.is_over(name))
+        return [(trial, result) for trial, result in results if result and result.selection]
+
+    def is_over(self, job: str) -> bool:
+        result = is_whole(self.result_file(job)) and self.result(job)
+        return bool(result and not result.retryable)
 
     def result_file(self, job: str) -> Path:
         return self.path / job / "result.json"
@@ -153,7 +181,7 @@ class SearchFolder:
             path.unlink(missing_ok=True)
 
     def jobs_with_weights(self) -> list[str]:
-        files = (*self.path.glob("trials/*/model.json"), *self.path.glob("priors/*/weights.*"))
+        files = (*self.path.glob("trials/*/model.json"), *self.path.glob("priors/**/weights.*"))
         return sorted(str(path.parent.relative_to(self.path)) for path in files)
 
     def has_weights(self, job: Job) -> bool:
@@ -205,6 +233,10 @@ class SearchFolder:
                 self._matches_file(trial, role, peer, cycle), matches.table(), compressed=True
             )
 
+    def delivered_file(self, trial: Trial) -> Path:
+        """The matches, on every test frame, of the detector that `best/` makes of the trial."""
+        return self.path / trial.name / "delivered.arrow"
+
     def confidence_file(self, trial: Trial, epoch: int) -> Path:
         return self.path / "confidences" / str(trial.number) / f"epoch-{epoch:04}.arrow"
 
@@ -220,6 +252,8 @@ class SearchFolder:
     def _needed_files(self, job: Job, result: Result) -> list[Path]:
         if isinstance(job, PriorJob):
             return [self.prior_scores(job.name)]
+        if job.short:
+            return []
         roles = ["selection", "test"] if result.test else ["selection"]
         cycles = [*range(len(result.cycles) - 1), None]
         parts = product(roles, range(job.trial.peers), cycles)

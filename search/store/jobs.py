@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict
 
 import numpy as np
 
-from fbod.evaluation.metrics import METRICS
+from fbod.evaluation.metrics import AT_THRESHOLD, METRICS
 from fbod.models import MODELS
 from fbod.models.recipe import Recipe
 from fbod.storage.hashes import digest
@@ -18,7 +18,11 @@ from search.config.setting import Setting
 IDENTITY_COLUMNS = ("trial", "strategy", "label", "stage", "seed")
 METRIC_COLUMNS = (*METRICS, *(f"test_{name}" for name in METRICS))
 AREA = "area_"  # before a metric: the area under its curve against labels, as a mean height
-COLUMNS = (*IDENTITY_COLUMNS, "status", *METRIC_COLUMNS, "seconds", "run_id", "error")
+COLUMNS = (
+    *(*IDENTITY_COLUMNS, "status", *METRIC_COLUMNS, "seconds", "run_id", "error"),
+    *("condition", "fold", *AT_THRESHOLD, *(f"test_{name}" for name in AT_THRESHOLD)),
+)
+PRIORS = "priors"
 
 TrialStage = Literal["search", "confirm"]
 Metrics = dict[str, float]
@@ -30,7 +34,7 @@ class PriorJob:
     """One peer's prior. Every trial that asks for an equal one shares it."""
 
     spec: PriorSpec
-    home: str = "priors"  # under a label budget, its cycle's folder
+    home: str = PRIORS  # which also stands for its data; under a label budget, its cycle's folder
 
     @cached_property
     def name(self) -> str:
@@ -71,12 +75,18 @@ class Trial:
     setting: Setting
     peers: int
     picks_at_random: bool = True
+    condition: str = ""
+    fold: int = 0  # from 1, where training scenes take the test role
+    folds: int = 0  # of how many
+    notes: dict[str, Any] = field(default_factory=dict)  # what its sampler needs to go on
 
     @classmethod
-    def of(cls, number: int, label: str, stage: TrialStage, seed: int, setting: Setting) -> "Trial":
+    def of(
+        cls, number: int, label: str, stage: TrialStage, seed: int, setting: Setting, **more: Any
+    ) -> "Trial":
         strategy = setting.make_strategy()
         traits = strategy.exchange.peers, strategy.pick.is_random
-        return cls(number, label, stage, seed, setting, *traits)
+        return cls(number, label, stage, seed, setting, *traits, **more)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Trial":
@@ -89,7 +99,12 @@ class Trial:
     @property
     def title(self) -> str:
         title = f"{self.label} #{self.number}"
-        return f"{title} seed {self.seed}" if self.stage == "confirm" else title
+        title += f" seed {self.seed}" if self.stage == "confirm" else ""
+        title += f" fold {self.fold}" if self.fold else ""
+        return f"{title} ({self.condition})" if self.condition else title
+
+    def short_name(self, times: int) -> str:
+        return f"short/{self.number}-by-{times}"
 
     def plan(self, recipe: Recipe, graded: bool) -> PriorPlan:
         model, boxes = self.setting.model, self.setting.prior
@@ -104,28 +119,29 @@ class Trial:
     def columns(self) -> dict[str, Any]:
         """Return what identifies it, then its setting, as `trials.csv` and MLflow name them."""
         own = (self.number, self.setting.strategy, self.label, self.stage, self.seed)
-        return dict(zip(IDENTITY_COLUMNS, own, strict=True)) | {
-            f"parameter.{key}" if key in COLUMNS else key: value
-            for key, value in self.setting.flat().items()
-        }
+        where = {key: getattr(self, key) for key in ("condition", "fold") if getattr(self, key)}
+        return (
+            dict(zip(IDENTITY_COLUMNS, own, strict=True))
+            | where
+            | {
+                f"parameter.{key}" if key in COLUMNS else key: value
+                for key, value in self.setting.flat().items()
+            }
+        )
 
 
 @dataclass(frozen=True)
 class TrialJob:
     trial: Trial
     plan: PriorPlan = field(default_factory=PriorPlan)
-    home: str = "priors"  # of its priors
+    home: str = PRIORS  # of its priors
     rivals: tuple[str, ...] = ()  # the trials that it may be pruned against
-
-    @classmethod
-    def of(cls, trial: Trial, graded: bool) -> "TrialJob":
-        if trial.setting.labelling:  # its priors depend on what it picks, so it trains them itself
-            return cls(trial)
-        return cls(trial, trial.plan(trial.setting.recipe, graded))
+    # For a short run, which only ranks the setting: how many times shorter, and the frames.
+    short: tuple[int, int] | None = None
 
     @property
     def name(self) -> str:
-        return self.trial.name
+        return self.trial.short_name(self.short[0]) if self.short else self.trial.name
 
     @property
     def title(self) -> str:
@@ -133,7 +149,8 @@ class TrialJob:
 
     @property
     def recipe(self) -> Recipe:
-        return self.trial.setting.recipe
+        recipe = self.trial.setting.recipe
+        return recipe.shortened(*self.short) if self.short else recipe
 
     @property
     def epochs(self) -> int:
@@ -150,6 +167,10 @@ class TrialJob:
 
 
 Job = PriorJob | TrialJob
+
+
+def is_short(job: Job) -> bool:
+    return isinstance(job, TrialJob) and job.short is not None
 
 
 class Cycle(TypedDict):
@@ -216,5 +237,5 @@ class Result:
             prefix + name: self.mean(role, name)
             for role, prefix in (("selection", ""), ("test", "test_"))
             if getattr(self, role)
-            for name in (*METRICS, *(AREA + name for name in METRICS if self.cycles))
+            for name in (*getattr(self, role)[0], *(AREA + n for n in METRICS if self.cycles))
         }

@@ -5,6 +5,7 @@ A search keeps the rules of its `first_format`, so that its old and new trials s
 
 import json
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from fbod.data.splitting import (
     roles_of,
 )
 from fbod.diagnostics import Diagnostics
-from fbod.evaluation.metrics import Matches
+from fbod.evaluation.metrics import AT_THRESHOLD, Matches
 from fbod.labels.assembly import Layout
 from fbod.labels.clip import Clip
 from fbod.labels.reading import Conventions
@@ -32,23 +33,64 @@ from fbod.models.recipe import Recipe
 from fbod.trained.model import TrainedModel, load_model
 from fbod.training.data import TrainingData
 from search.config.entry import Entry
+from search.config.experiment import Experiment
 from search.config.sections import Data
 from search.config.space import Choice
+from search.store.jobs import Result
 from strategies import built_in
 from strategies.registry import STRATEGIES
 
 DEFAULT_AUGMENTATION: dict[int, Any] = {1: "light", 2: "rich"}
 LEAST_STEPS = 300
+SEEDS = 5
 LATER_PARAMETERS = {"floor": 0.0, "by_rank": False, "mil": True}
 
 
 def manifest(stored: dict[str, Any]) -> dict[str, Any]:
-    stored["conditions"]["data.label_noise"].setdefault("along_tracks", False)
+    """Under the former rules every frame was judged and each entry searched for itself.
+
+    The highest score won by any margin, and FDR was pursued at a cut of 0.3.
+    """
+    if "terms" in stored:
+        return stored
+    terms = stored.pop("conditions") | {"evaluation.frames": "all"}
+    terms["data.label_noise"].setdefault("along_tracks", False)
     entries = {
-        label: _later_parameters(conditions["the strategy"]) | conditions
-        for label, conditions in stored["entries"].items()
+        label: _later_parameters(own["the strategy"]) | own
+        for label, own in stored["entries"].items()
     }
-    return {"many_classes": False, "first_format": 1, "kept": []} | stored | {"entries": entries}
+    known = {"terms": terms, "entries": entries, "shared": {}, "former_rules": True}
+    return {"many_classes": False, "first_format": 1, "kept": []} | stored | known
+
+
+def experiment(experiment: Experiment) -> Experiment:
+    """Fill in the defaults of the former rules."""
+    search, evaluation = experiment.search, experiment.evaluation
+    return replace(
+        experiment,
+        data=replace(experiment.data, frame_step=experiment.data.frame_step or 1),
+        search=replace(search, seeds=SEEDS if search.seeds is None else search.seeds),
+        evaluation=replace(evaluation, frames=evaluation.frames or "all"),
+    )
+
+
+def result(result: Result, matches: Callable[[str], list[Matches]]) -> Result:
+    """Formerly it had no figures at each peer's own threshold. `matches` takes a role."""
+    if result.status != "complete" or AT_THRESHOLD[0] in result.selection[0]:
+        return result
+    cuts = [peer.best_cut() for peer in matches("selection")]
+
+    def completed(role: str) -> list[dict[str, float]]:
+        peers = zip(getattr(result, role), matches(role), cuts, strict=True)
+        return [metrics | own.at_threshold(cut) for metrics, own, cut in peers]
+
+    test = completed("test") if result.test else []
+    return replace(result, selection=completed("selection"), test=test)
+
+
+def study_suffix(former_rules: bool) -> str:
+    """Its studies in Optuna's storage hold each choice's position, and can take no values."""
+    return " by value" if former_rules else ""
 
 
 def matches(table: pa.Table) -> pa.Table:
@@ -87,7 +129,7 @@ def entry(entry: Entry, given: list[str], windows: int, first_format: int) -> En
             recipe = replace(recipe, augmentation=DEFAULT_AUGMENTATION[first_format])
         if first_format == 1 or not recipe.crop:
             return recipe
-        steps = (recipe.prior_epochs + recipe.epochs) * recipe.steps_per_epoch(windows)
+        steps = recipe.total_steps(windows)
         times = 1 if {"epochs", "prior_epochs"} & set(given) else math.ceil(LEAST_STEPS / steps)
         prior_epochs, epochs = times * recipe.prior_epochs, times * recipe.epochs
         return replace(entry.adapt(recipe), prior_epochs=prior_epochs, epochs=epochs)
@@ -149,7 +191,7 @@ def _name_splits(located: Located, files: Files) -> list[str]:
 
 def thinned(dataset: Dataset, config: Data, first_format: int) -> Dataset:
     """Before format 4, `frame_step` thinned sparse boxes too, and before 3 even lone frames."""
-    step = config.frame_step
+    step = config.frame_step or 1
     if first_format >= 4:
         return dataset.every(step).at_most(config.max_frames)
     gaps = np.concatenate([np.diff(clip.frames) for clip in dataset.train + dataset.selection])

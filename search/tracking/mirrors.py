@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from fbod.runtime.threads import repeating
 from search.config.experiment import Experiment
-from search.planning.planner import Planner
+from search.planning.queue import JobQueue
 from search.store.folder import SearchFolder
+from search.store.jobs import is_short
 from search.store.manifest import Manifest
 from search.tracking.database import repair_database
 from search.tracking.optuna_studies import Studies
@@ -41,7 +42,7 @@ class Mirror[Store]:
 
 class Mirrors:
     def __init__(
-        self, planner: Planner, folder: SearchFolder, manifest: Manifest, experiment: Experiment
+        self, queue: JobQueue, folder: SearchFolder, manifest: Manifest, experiment: Experiment
     ) -> None:
         repair_once = cache(repair_database)  # MLflow keeps the file open from then on
 
@@ -52,10 +53,10 @@ class Mirrors:
                 repair_once(folder)
             return Tracker(folder, manifest, experiment.tracking.uri)
 
-        self._planner, self._mlflow = planner, Mirror("MLflow", tracker)
+        self._queue, self._mlflow = queue, Mirror("MLflow", tracker)
         self._all: list[Mirror] = [self._mlflow]
         if url := experiment.search.storage:
-            optuna = Mirror("Optuna's storage", lambda: Studies(manifest, experiment.entries, url))
+            optuna = Mirror("Optuna's storage", lambda: Studies(manifest, experiment, url))
             self._all.append(optuna)
 
     @property
@@ -70,16 +71,15 @@ class Mirrors:
         finally:
             self._mlflow.use(lambda tracker: tracker.close())
 
-    def attach(self, job: str, paths: list[Path]) -> None:
-        for path in paths:
-            self._mlflow.use(lambda tracker: tracker.attach(job, path))  # noqa: B023
+    def crown(self, job: str, paths: list[Path], note: str) -> None:
+        self._mlflow.use(lambda tracker: tracker.crown(job, paths, note))
 
     def _sync(self) -> None:
-        results, running = dict(self._planner.results), set(self._planner.running)
+        results, running = dict(self._queue.results), set(self._queue.running)
 
         def sync_all(store: Any) -> None:
-            for name, job in list(self._planner.jobs.items()):
-                if name in results or name in running:
+            for name, job in list(self._queue.jobs.items()):
+                if (name in results or name in running) and not is_short(job):
                     store.sync(job, results.get(name))
 
         for mirror in self._all:

@@ -4,12 +4,15 @@ import logging
 import os
 import re
 import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from fbod.evaluation.metrics import METRICS
 from fbod.storage.outputs import is_ours, recorded
@@ -19,6 +22,7 @@ from search.store.manifest import Manifest
 from search.tracking.database import ARTIFACTS, database_uri
 
 SEARCH_TAG, JOB_TAG = "fbod.search", "fbod.job"
+WINNER_TAG, WINNER_MARK = "winner", " ★"
 MLFLOW_STATUS = {
     "complete": "FINISHED",
     "pruned": "FINISHED",
@@ -39,6 +43,7 @@ class Run:
     id: str
     epochs: int  # logged so far
     status: str
+    has_error: bool = False
 
 
 class Tracker:
@@ -75,7 +80,32 @@ class Tracker:
             self._client.update_run(run.id, status)
         run.status = status
 
-    def attach(self, job: str, path: Path) -> None:
+    def crown(self, job: str, paths: list[Path], note: str) -> None:
+        """Mark the winner's run and give it `paths`, which any former winner loses."""
+        client, winner = self._client, self._runs[job].id
+        ours = f"tags.`{SEARCH_TAG}` = '{self._manifest.id}' and tags.{WINNER_TAG} = 'true'"
+        former = {run.info.run_id for run in client.search_runs([self._trials], ours)}
+        for run_id in former | self._unmarked_winners(paths[0].name):
+            info = client.get_run(run_id).info
+            files = get_artifact_repository(info.artifact_uri, client.tracking_uri)
+            for path in paths:
+                with suppress(MlflowException, OSError):  # a server may not allow it
+                    files.delete_artifacts(path.name)
+            if run_id in former:
+                client.delete_tag(run_id, WINNER_TAG)
+            client.update_run(run_id, name=info.run_name.removesuffix(WINNER_MARK))
+        client.set_tag(winner, WINNER_TAG, "true")
+        client.update_run(winner, name=client.get_run(winner).info.run_name + WINNER_MARK)
+        client.set_experiment_tag(self._trials, "mlflow.note.content", note)
+        for path in paths:
+            self._attach(job, path)
+
+    def _unmarked_winners(self, folder: str) -> set[str]:
+        """Earlier releases gave the winner its files and no mark."""
+        runs = self._runs.values() if self._manifest.former_rules else ()
+        return {run.id for run in runs if self._client.list_artifacts(run.id, folder)}
+
+    def _attach(self, job: str, path: Path) -> None:
         if path.is_dir():  # the user's own files in it stay on this machine
             for file in filter(is_ours, recorded(path)):
                 place = file.parent.relative_to(path.parent).as_posix()
@@ -107,7 +137,9 @@ class Tracker:
             page = self._client.search_runs([self._trials, self._priors], ours, page_token=token)
             for run in page:
                 epochs = int(run.data.metrics.get("curve/epoch", -1)) + 1
-                runs[run.data.tags[JOB_TAG]] = Run(run.info.run_id, epochs, run.info.status)
+                runs[run.data.tags[JOB_TAG]] = Run(
+                    run.info.run_id, epochs, run.info.status, "error" in run.data.tags
+                )
             if not (token := page.token):
                 return runs
 
@@ -135,14 +167,19 @@ class Tracker:
             for name in METRICS
             for labels, value in zip(result.labels, result.by_cycle(role, name), strict=True)
         ]
-        tags = [RunTag("status", result.outcome), RunTag("error", result.error)]
+        tested = {"tested": str(bool(result.test)).lower()} if isinstance(job, TrialJob) else {}
+        words = {"status": result.outcome, "error": result.error} | tested
+        tags = [RunTag(key, value) for key, value in words.items() if value]
+        if run.has_error and not result.error:  # an earlier attempt's
+            self._client.delete_tag(run.id, "error")
+        run.has_error = bool(result.error)
         self._client.log_batch(run.id, metrics, tags=tags)
         home = self._folder.path / job.name
         files = [home / name for name in ("trial.json", "curve.json", "error.txt", "scores.arrow")]
         if isinstance(job, TrialJob):
             files += [*self._folder.confidence_files(job.trial)[-1:], *sorted(home.glob("pool-*"))]
         for path in files:
-            self.attach(job.name, path)
+            self._attach(job.name, path)
 
 
 def _parameters(job: Job) -> dict[str, Any]:

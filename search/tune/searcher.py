@@ -81,9 +81,9 @@ class PlannerSearcher(Searcher):
         if job:
             self._names[trial_id] = job.name
             return {"job": Envelope(job)}
-        if self.fault or not self._planner.running:
+        if self.fault or not self._planner.queue.running:
             return Searcher.FINISHED
-        results = [self._folder.result_file(name) for name in self._planner.running]
+        results = [self._folder.result_file(name) for name in self._planner.queue.running]
         if any(path.exists() for path in results):
             return None  # Tune is about to say that one has ended, and there may be work again
         self._names[trial_id] = None
@@ -97,7 +97,7 @@ class PlannerSearcher(Searcher):
             if path := (result or {}).get("no_room_for"):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
             if name:
-                self._planner.finish(name)
+                self._planner.queue.finish(name)
         except (OSError, InputError) as fault:
             self.fault = fault
 

@@ -31,7 +31,7 @@ def run_cycles(state: WorkerState, job: TrialJob, recorder: Recorder) -> Result:
 
     for number in range(len(cycles), len(sizes)):
         rivals = (_running_means(folder.cycles(rival), metric) for rival in job.rivals)
-        if should_prune(_running_means(cycles, metric), rivals, len(sizes)):
+        if should_prune(state.context.prune, _running_means(cycles, metric), rivals, len(sizes)):
             return Result("pruned", recorder.seconds, cycles[-1]["selection"], cycles=cycles)
         labelled = folder.labelled(trial, number)["window"].to_numpy()
         trainer = whole.on(*divided(frames, labelled, trial.seed))

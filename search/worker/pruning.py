@@ -3,31 +3,36 @@
 import math
 from collections.abc import Iterable
 
-KEPT_PERCENT = 15
+from search.config.methods import HALVING, PrunerChoice, build
+
 RIVALS_NEEDED = 2
+USUAL = {"name": "percentile", "percentile": 15, "n_startup_trials": RIVALS_NEEDED}
 WARM_UP_SHARE = 0.4
+WITH_RUNGS = (HALVING, "hyperband")  # these note in each trial how far it has come
 
 
-def pruning_step(epochs: int) -> int:
-    """The one point at which a trial may be pruned: judging every epoch would prune by noise."""
-    return math.ceil(epochs * WARM_UP_SHARE)
-
-
-def should_prune(curve: list[float], rival_curves: Iterable[list[float]], length: int) -> bool:
+def should_prune(
+    pruner: PrunerChoice, curve: list[float], rival_curves: Iterable[list[float]], length: int
+) -> bool:
     """A curve has a value for each epoch or cycle so far, of `length` in all."""
-    done = len(curve)
-    if done != pruning_step(length) or done == length:
+    done, first = len(curve), math.ceil(length * WARM_UP_SHARE)
+    # `true` judges once: at every epoch it would prune by noise.
+    if pruner is False or not first <= done < (
+        min(length, first + 1) if pruner is True else length
+    ):
         return False
-    value, rivals = curve[-1], [each[done - 1] for each in rival_curves if len(each) >= done]
-    if len(rivals) < RIVALS_NEEDED:
+    if not (rivals := [each for each in rival_curves if len(each) >= done]):
         return False
     import optuna  # slow to import, and most searches never prune
 
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    pruner = optuna.pruners.PercentilePruner(KEPT_PERCENT, n_startup_trials=RIVALS_NEEDED)
-    study = optuna.create_study(direction="maximize", pruner=pruner)
-    for rival in rivals:
-        study.add_trial(optuna.trial.create_trial(value=rival, intermediate_values={0: rival}))
-    trial = study.ask()
-    trial.report(value, step=0)
-    return trial.should_prune()
+    method = USUAL if pruner is True else pruner
+    chosen = build(method, min_resource=first, max_resource=length)
+    study = optuna.create_study(study_name="entry", direction="maximize", pruner=chosen)
+    for values in (*rivals, curve):
+        trial = study.ask()
+        for step, value in enumerate(values[first - 1 : done], first):
+            trial.report(value, step)
+            if method["name"] in WITH_RUNGS or (values is curve and step == done):
+                trails = trial.should_prune()
+        study.tell(trial, values[done - 1])
+    return trails

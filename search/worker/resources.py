@@ -49,7 +49,9 @@ class TrialResources:
 def allocate(
     experiment: Experiment, machines: Collection[Machine], size: tuple[int, int]
 ) -> TrialResources:
+    """`size` is the largest of any condition."""
     asked = experiment.resources
+    settings = [setting for each in experiment.under_each_condition for setting in each.settings]
     gpus = int(any(each.gpus for each in machines)) if asked.gpus is None else asked.gpus
     able = [each for each in machines if each.places(1, gpus)]
     if not able:
@@ -62,10 +64,10 @@ def allocate(
         usual = min(MAX_CPUS_PER_GPU, *(each.cores // each.places(1, gpus) for each in able))
     else:
         # Crops are too small to keep two threads busy; whole frames too large for many at once.
-        cropped = all(s.recipe.crop for settings in experiment.corners.values() for s in settings)
+        cropped = all(setting.recipe.crop for setting in settings)
         usual = 1 if cropped else min(each.cores for each in able)
     cpus = asked.cpus or usual
-    memory = GPU_WORKER_BYTES if gpus else max(_memory(s, size) for s in experiment.settings)
+    memory = GPU_WORKER_BYTES if gpus else max(_memory(s, size) for s in settings)
     return TrialResources(cpus, gpus, sum(each.places(cpus, gpus, memory) for each in able))
 
 

@@ -15,6 +15,7 @@ from fbod.runtime.device import best_device
 from fbod.runtime.process import prepare_process
 from fbod.training.pipeline import Pipeline
 from fbod.training.trainer import Trainer
+from search.config.methods import PrunerChoice
 from search.config.plugins import Plugin, load_installed_plugins
 from search.store.data import SearchData
 from search.store.folder import SearchFolder
@@ -27,13 +28,14 @@ class SearchContext:
     """What all jobs of one search share."""
 
     folder: SearchFolder
-    data: SearchData
+    data: dict[str, SearchData]  # by the home of its priors
     plugins: list[Plugin]
     weight_files: list[Path]
     protocol: Protocol
     metric: str
     resources: TrialResources
     stall_seconds: float
+    prune: PrunerChoice = False
 
 
 class WorkerState:
@@ -43,10 +45,18 @@ class WorkerState:
             plugin.run()
         prepare_process(context.resources.cpus)
         self.context, self.folder = context, context.folder
-        self.data = context.data.on_this_machine()
         self._device = best_device() if context.resources.gpus else torch.device("cpu")
-        self._frame_sets = {role: self.data.frames(role) for role in ROLES}
         self._trainer: Trainer | None = None
+        self._home: str | None = None
+        self.turn_to(next(iter(context.data)))
+
+    def turn_to(self, home: str) -> None:
+        """Work on that data from now on. The pixels of the last are let go."""
+        if home != self._home:
+            self.clear()
+            self.data = self.context.data[home].on_this_machine()
+            self._frame_sets = {role: self.data.frames(role) for role in ROLES}
+            self._home = home
 
     def frames(self, role: str) -> FrameSet:
         return self._frame_sets[role]

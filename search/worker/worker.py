@@ -16,7 +16,7 @@ from search.store.folder import LOCK
 from search.store.jobs import Job, PriorJob, Result, TrialJob
 from search.worker.cycles import run_cycles
 from search.worker.recorder import Recorder
-from search.worker.stages import run_prior, run_trial
+from search.worker.stages import run_prior, run_short, run_trial
 from search.worker.stalls import ended_if_stalled
 from search.worker.state import SearchContext, WorkerState
 from strategies.errors import InputError
@@ -93,10 +93,13 @@ class Worker:
 
     def _train(self, job: Job, recorder: Recorder) -> Result:
         state = self._state = self._state or WorkerState(self._context)
+        state.turn_to(job.home)
         limit, stack_file = self._context.stall_seconds, self._folder.stall_file(job.name)
         with ended_if_stalled(limit, job.recipe, stack_file):
             if isinstance(job, PriorJob):
                 return run_prior(state, state.trainer(job.spec.model, job.recipe), job, recorder)
+            if job.short:
+                return run_short(state, job, recorder)
             run = run_cycles if job.trial.setting.labelling else run_trial
             return run(state, job, recorder)
 

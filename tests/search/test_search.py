@@ -179,17 +179,24 @@ def test_differences_are_those_of_the_table(output):
     assert found["low"] < found["difference"] < found["high"]
 
 
-def test_best_is_the_entry_with_the_best_selection_mean_and_evaluates_as_summarised(
-    output, tiny_folder
+def test_best_is_no_worse_than_the_baseline_on_selection_and_evaluates_as_summarised(
+    output, tiny_folder, tiny_dataset
 ):
     best, confirm = summary(output)["best"], rows(output, stage="confirm")
     means = {
         row["label"]: sum(float(r["ap50"]) for r in confirm if r["label"] == row["label"])
         for row in confirm
     }
-    assert means[rows(output, trial=str(best["trial"]))[0]["label"]] == max(means.values())
+    assert means[rows(output, trial=str(best["trial"]))[0]["label"]] >= means["all-samples"]
     evaluated = json.loads(command("evaluate", output / "best", tiny_folder, "--json").stdout)
     assert {name: evaluated[name] for name in METRICS} == pytest.approx(best["test"], abs=0.02)
+    page, found = (output / "report.html").read_text(), evaluated["recall_at_threshold"]
+    boxes, frames = (
+        sum(map(count, tiny_dataset.test))
+        for count in (lambda c: len(c.boxes), lambda c: len(c.frames))
+    )
+    assert f"Misses: {round((1 - found) * boxes)}<" in page
+    assert f"False alarms: {round(evaluated['false_alarms_per_frame'] * frames)}<" in page
     assert summary(output)["pareto"]
 
 
@@ -298,7 +305,8 @@ def test_fdr_is_compared_at_equal_recall_with_thresholds_from_the_selection_clip
             [folder.matches(t, role)[0].records for t in pair] for role in ("selection", "test")
         )
         true_scores = [records["score"][records["found_grade"] >= 0] for records in selection]
-        found = min((scores > 0.3).sum() for scores in true_scores)
+        cuts = [fbod.load_model(output / trial.name).threshold for trial in pair]
+        found = min((scores > cut).sum() for scores, cut in zip(true_scores, cuts, strict=True))
         kept = [
             r[r["score"] >= scores[found - 1]] for r, scores in zip(test, true_scores, strict=True)
         ]

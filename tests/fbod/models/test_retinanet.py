@@ -125,7 +125,9 @@ def test_a_trial_that_was_planned_before_its_weights_moved_finds_them(tiny_folde
     options = SMALL_RETINANET.options | {"weights": str(tmp_path / "gone/backbone.safetensors")}
     data, share = SearchData.read(Data(tiny_folder)), TrialResources(cpus=1, gpus=0, slots=1)
     state = WorkerState(
-        SearchContext(SearchFolder(tmp_path), data, [], [moved], "standard", "ap50", share, 300)
+        SearchContext(
+            SearchFolder(tmp_path), {"priors": data}, [], [moved], "standard", "ap50", share, 300
+        )
     )
     trainer = state.trainer(
         fbod.ModelSpec("retinanet", options), SMALL_RETINANET.meta_model().recipe

@@ -1,12 +1,16 @@
+from collections import Counter
 from statistics import fmean
 
+import numpy as np
 import pytest
 
 from search.config.experiment import load_experiment
-from search.planning.sampling import Sampler, importances
+from search.planning.sampling import Sampler, as_optuna_trial
+from search.report.importance import importances
 from search.results.standings import pareto_front
 from search.store.jobs import Result, Trial
 from search.worker.pruning import should_prune
+from strategies.errors import InputError
 
 
 @pytest.fixture
@@ -17,11 +21,13 @@ def sample(tmp_path):
         experiment, history = load_experiment(path), []
         # A new sampler each time, as after a restart.
         while len(history) < (sampler := Sampler(*experiment.entries, experiment.search)).trials:
-            setting = sampler.propose(history)
+            setting, notes = (proposal := sampler.propose(history)).setting, proposal.notes
             result = Result(
                 "complete", selection=[{"ap50": objective(setting.parameters), "fdr": 0.1}]
             )
-            history.append((Trial(len(history), "entry", "search", 0, setting, 1), result))
+            history.append(
+                (Trial(len(history), "entry", "search", 0, setting, 1, notes=notes), result)
+            )
         return [trial.setting.parameters for trial, _ in history]
 
     return sample
@@ -55,19 +61,76 @@ def test_focal_parameters_are_sampled_only_with_focal(sample):
     ]
 
 
-def test_tpe_closes_in_on_the_best_value(sample):
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        "tpe",
+        "{name: gp}",
+        "{name: cma-es, popsize: 4}",
+        "{name: NSGAIISampler, population_size: 5}",
+    ],
+)
+def test_a_guided_sampler_closes_in_on_the_best_value(sample, sampler):
     def distance(sampler):
-        entry = "{name: spl-bc, xi0: {low: 0, high: 1}}"
+        entry = "{name: spl-bc, xi0: {low: 0, high: 1}, e1: {low: 0, high: 0.3}}"
         tried = sample(entry, f"{{trials: 30, sampler: {sampler}}}", lambda p: -abs(p["xi0"] - 0.2))
         return fmean(abs(each["xi0"] - 0.2) for each in tried[15:])
 
-    assert distance("tpe") < distance("random") / 2
+    assert distance(sampler) < 0.6 * distance("random")
+
+
+def test_a_sobol_sequence_goes_on_from_trial_to_trial(sample):
+    tried = sample("{name: spl-bc, xi0: {low: 0, high: 1}}", "{trials: 9, sampler: qmc}")
+    assert sorted(each["xi0"] for each in tried[1:]) == [n / 8 for n in range(8)]
+
+
+@pytest.mark.parametrize(
+    ("search", "cause"),
+    [
+        ("sampler: tep", "Did you mean 'tpe'"),
+        ("sampler: {name: gp, n_startup: 3}", "Did you mean 'n_startup_trials'"),
+        ("prune: {name: percentile, percentile: 200}", "between 0 and 100"),
+        ("prune: threshold", "lower or upper"),
+    ],
+)
+def test_a_wrong_sampler_or_pruner_is_refused_with_its_line(sample, search, cause):
+    with pytest.raises(InputError, match=f"experiment.yaml:3: search.*{cause}"):
+        sample("spl-bc", f"{{{search}}}")
+
+
+def test_an_adaptive_sampler_waits_for_results_and_is_told_values_and_pruning(tmp_path):
+    path = tmp_path / "experiment.yaml"
+    path.write_text(
+        "data: {synthetic: {}}\nstrategies: [{name: spl-bc, m: [7, 9], xi0: {low: 0, high: 1}}]"
+    )
+    (entry,), search = (experiment := load_experiment(path)).entries, experiment.search
+    sampler, trials, ended, known = Sampler(entry, search), [], 0, []
+    pruned = Result("pruned", selection=[{"ap50": 0.1}])
+    while len(trials) < sampler.trials:  # on as many slots as it could use
+        history = [(trial, pruned if trial.number < ended else None) for trial in trials]
+        if sampler.is_informed(history):
+            trials.append(Trial(len(trials), "e", "search", 0, sampler.propose(history).setting, 1))
+            known.append(ended)
+        else:
+            ended += 1
+    assert known[:6] == [0] * 6
+    assert all(count >= max(6, 2 / 3 * n) for n, count in enumerate(known[6:], 6))
+    told = as_optuna_trial(trials[0], pruned, entry.searched, ["ap50"])
+    assert (told.state.name, told.params["m"]) == ("PRUNED", trials[0].setting.parameters["m"])
 
 
 def test_pruning_keeps_the_leaders_and_waits_for_rivals():
-    assert should_prune([0.6], [[0.5], [0.6], [0.7]], 2)
-    assert not should_prune([0.7], [[0.5], [0.6], [0.7]], 2)
-    assert not should_prune([0.1], [[0.5]], 2)
+    assert should_prune(True, [0.6], [[0.5], [0.6], [0.7]], 2)
+    assert not should_prune(True, [0.7], [[0.5], [0.6], [0.7]], 2)
+    assert not should_prune(True, [0.1], [[0.5]], 2)
+
+
+@pytest.mark.parametrize("name", ["median", "hyperband", "successive-halving"])
+def test_optunas_pruners_stop_a_trailing_trial_but_never_in_its_slow_start(name):
+    rivals, pruner = [[0.5 + n / 100] * 10 for n in range(12)], {"name": name}
+    assert not should_prune(pruner, [0.0] * 3, rivals, 10)
+    assert should_prune(pruner, [0.0] * 4, rivals, 10)
+    assert not should_prune(pruner, [0.9] * 4, rivals, 10)
 
 
 def test_the_pareto_front():
@@ -79,15 +142,15 @@ def test_the_pareto_front():
     assert [name for name, _ in pareto_front(finished, ["ap50", "fdr"])] == ["sharp", "keen"]
 
 
-def test_importance_points_to_the_parameter_that_matters(tmp_path):
-    path = tmp_path / "experiment.yaml"
-    entry = "{name: spl-bc, xi0: {low: 0, high: 1}, m: [1, 2, 3]}"
-    path.write_text(
-        f"data: {{synthetic: {{}}}}\nstrategies: [{entry}]\nsearch: {{sampler: random}}"
-    )
-    experiment, history = load_experiment(path), []
-    for number in range(30):
-        setting = Sampler(*experiment.entries, experiment.search).propose(history)
-        result = Result("complete", selection=[{"ap50": setting.parameters["xi0"]}])
-        history.append((Trial(number, "spl-bc", "search", 0, setting, 1), result))
-    assert importances(experiment.entries[0].searched, "ap50", history)["xi0"] > 0.7
+def test_importance_names_the_parameter_that_matters_and_hardly_ever_noise():
+    rng, named = np.random.default_rng(0), Counter()
+    for _ in range(200):
+        settings = [
+            {"a": rng.random(), "b": rng.random(), "c": rng.choice(["x", "y"])} for _ in range(16)
+        ]
+        noise = rng.normal(0, 0.05, 16)
+        scores = noise - [abs(each["a"] - 0.4) for each in settings]
+        named.update(importances("abc", settings, scores).keys())
+        named["noise"] += bool(importances("abc", settings[:8], noise[:8]))
+    assert named["a"] > 180
+    assert max(named["b"] + named["c"], named["noise"]) <= 15

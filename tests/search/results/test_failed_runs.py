@@ -1,13 +1,18 @@
 """A trial's own failure counts against its entry. The machine's does not."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 
+from fbod.models import ModelSpec
+from fbod.models.recipe import Recipe
 from fbod.runtime.seeds import derive_seed
 from search.config.experiment import load_experiment
 from search.config.sections import Search
-from search.results.standings import standings, winner
+from search.config.setting import Setting
+from search.results.choice import choose
+from search.results.standings import standings
 from search.store.data import SearchData
 from search.store.defaults import with_defaults
 from search.store.jobs import Result, Trial
@@ -97,14 +102,32 @@ def test_failed_reruns_rank_as_zero_and_give_the_verdict_failed(searched):
     assert "| unlucky | 1 of 3 |" in (output / "table.md").read_text()
 
 
-def test_an_entry_does_not_win_by_the_seeds_that_it_survived():
+def chosen(**figures):
+    """Each entry has its search trial's score, and then its reruns'. None is a failure."""
+
     def run(label, seed, ap50):
-        trial = Trial(seed, label, "confirm" if seed else "search", seed, None, 1)
+        setting = Setting("all-samples", {}, "all", ModelSpec("fbod-nano"), Recipe())
+        trial = Trial(seed, label, "confirm" if seed else "search", seed, setting, 1)
         return trial, Result("complete", selection=[{"ap50": ap50}]) if ap50 else Result("failed")
 
-    figures = {"plain": [0.6, 0.7, 0.7, 0.5, 0.5, 0.5], "copy": [0.6, 0.7, 0.7, None, None, None]}
     finished = [run(label, *each) for label, own in figures.items() for each in enumerate(own)]
-    assert winner(standings(list(figures), finished, Search()), "ap50")[0].label == "plain"
+    manifest = SimpleNamespace(labels=list(figures), search=Search(), shared={}, former_rules=False)
+    return choose(standings(manifest, finished), manifest).winner[0]
+
+
+def test_an_entry_does_not_win_by_the_seeds_that_it_survived():
+    assert chosen(plain=[0.6, 0.7, 0.5, 0.5], copy=[0.6, 0.7, None, None]).label == "plain"
+
+
+def test_the_baseline_is_handed_over_unless_another_leads_by_more_than_noise():
+    plain = [0.6, 0.60, 0.64, 0.56]
+    assert chosen(plain=plain, lucky=[0.6, 0.70, 0.60, 0.55]).label == "plain"
+    assert chosen(plain=plain, steady=[0.6, 0.62, 0.665, 0.58]).label == "steady"
+
+
+def test_spare_seeds_choose_nothing_since_the_test_clips_gave_them():
+    winner = chosen(plain=[0.6, 0.6, 0.7, 0.6, *[0.8] * 4], open=[0.6, 0.6, 0.6, 0.6, *[0.99] * 4])
+    assert (winner.label, winner.seed) == ("plain", 2)
 
 
 def test_a_stalled_trial_is_named_and_ended(searched):

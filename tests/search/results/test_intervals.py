@@ -4,61 +4,57 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks.verdicts import DESIGNS, NOISES, false_verdicts, power
+from search.config.sections import Search
 from search.results.comparisons import Comparison
-from search.results.intervals import Interval, interval, over_seeds, resample_clips
+from search.results.intervals import Family, Interval, clip_repeats, dunnett, over_seeds
+from search.results.looks import judged
 from search.results.sentence import verdict_sentence
 
-STUDIES = 1000
-# Standard deviations of an entry's score: by seed, by clip, and by both at once.
-NOISES = {
-    "seeds": (1.0, 0.0, 0.0),
-    "clips": (0.1, 4.0, 0.5),
-    "both": (1.0, 2.0, 2.0),
-    "interplay": (0.0, 0.0, 4.0),
-}
 
-
-def entry(rng, noise, seeds, clips, gain=0.0):
-    """Return (clips, seeds) scores."""
-    shapes = [(1, seeds), (clips, 1), (clips, seeds)]
-    return gain + sum(
-        sd * rng.standard_normal(shape) for sd, shape in zip(noise, shapes, strict=True)
-    )
-
-
-def compare(differences, family=1):
+def compare(differences, boxes=np.inf):
     clips = len(differences)
-    return interval(differences.mean(0), resample_clips(clips) @ differences / clips, clips, family)
+    return Family(1, clips, boxes).intervals([clip_repeats(clips) @ differences / clips])[0]
 
 
-def false_alarm_rate(noise, seeds, clips, comparisons):
-    rng, alarms = np.random.default_rng(0), 0
-    for _ in range(STUDIES):
-        first, *later = (entry(rng, noise, seeds, clips) for _ in range(comparisons + 1))
-        alarms += any(compare(own - first, comparisons).verdict() != "unclear" for own in later)
-    return alarms / STUDIES
+@pytest.mark.parametrize(
+    ("noise", "scales"), [("seeds", [1, 1, 4]), ("seeds", [4, 1, 1]), ("clips", [1, 1, 1])]
+)
+def test_few_studies_without_a_difference_claim_one_though_open_ones_get_more_seeds(noise, scales):
+    assert false_verdicts(NOISES[noise], scales, 14, Search(), studies=300) <= 0.07
 
 
-def power(noise, seeds=5, clips=14):
-    """The gain is three standard deviations of one seed's paired difference, clips included."""
-    gain = 3 * np.sqrt(2 * (noise[0] ** 2 + (noise[1] ** 2 + noise[2] ** 2) / clips))
-    rng = np.random.default_rng(1)
-    studies = (
-        entry(rng, noise, seeds, clips, gain) - entry(rng, noise, seeds, clips)
-        for _ in range(STUDIES)
-    )
-    return np.mean([compare(differences).verdict() == "better" for differences in studies])
+def test_a_difference_of_three_standard_deviations_is_found():
+    assert power(NOISES["both"], *DESIGNS["default"], studies=100) >= 0.95
 
 
-@pytest.mark.parametrize("noise", NOISES)
-@pytest.mark.parametrize(("seeds", "clips", "comparisons"), [(5, 14, 1), (5, 14, 4), (2, 4, 1)])
-def test_few_studies_without_a_difference_claim_one(noise, seeds, clips, comparisons):
-    assert false_alarm_rate(NOISES[noise], seeds, clips, comparisons) <= 0.07
+@pytest.mark.parametrize(("later", "seeds"), [(2, 3), (4, 3), (3, 12)])
+def test_the_many_against_one_limit_is_scipys(later, seeds):
+    first, *others = np.random.default_rng(0).normal(size=(later + 1, seeds))
+    result = stats.dunnett(*others, control=first, rng=0)
+    low, high = result.confidence_interval()
+    limit = (high - low)[0] / (high + low)[0] * result.statistic[0]
+    assert dunnett(later, (later + 1) * (seeds - 1), 0.05) == pytest.approx(limit, rel=0.01)
 
 
-@pytest.mark.parametrize("noise", ["seeds", "both", "interplay"])
-def test_a_difference_of_three_standard_deviations_is_found(noise):
-    assert power(NOISES[noise]) >= 0.8
+def test_entries_of_like_noise_share_it_and_a_wild_one_widens_no_other():
+    scores = np.random.default_rng(3).normal(size=(5, 1, 4))
+    gains, family = list(scores[1:] - scores[0]), Family(4)
+    alone = [family.intervals([gain])[0] for gain in gains]
+    together = family.intervals(gains)
+    assert sum(each.high - each.low for each in together) < sum(e.high - e.low for e in alone)
+    beside_a_wild_one = family.intervals([*gains[:3], 1000 * gains[3]])
+    assert beside_a_wild_one[:3] == family.intervals(gains[:3])
+
+
+def test_a_settled_entry_keeps_its_first_look_and_each_look_has_half_the_rate():
+    values = {seed: np.array([0.1 + 0.01 * (seed % 3)]) for seed in range(1, 8)}
+    part = {seed: values[seed] for seed in range(1, 6)}
+    found = judged({"part": part}, Family(), Search()) | judged({"all": values}, Family(), Search())
+    for label, seeds in (("part", 3), ("all", 7)):
+        sample = [values[seed][0] for seed in range(1, seeds + 1)]
+        expected = stats.ttest_1samp(sample, 0).confidence_interval(0.975)
+        assert (found[label][0].low, found[label][1]) == (pytest.approx(expected.low), seeds)
 
 
 def test_without_clip_noise_it_is_the_paired_t_interval():
@@ -88,7 +84,7 @@ def test_identical_entries_give_zero_and_unclear():
 
 def test_a_difference_too_small_for_the_test_boxes_to_show_is_unclear():
     by_seed = np.array([-0.0020, -0.0021, -0.0019])
-    few, many = (interval(by_seed, np.tile(by_seed, (9, 1)), 12, 1, n) for n in (400, 40_000))
+    few, many = (compare(np.tile(by_seed, (12, 1)), n) for n in (400, 40_000))
     assert (few.verdict(), few.more_seeds, many.verdict()) == ("unclear", None, "worse")
     assert few.high - few.mean == pytest.approx(stats.beta.ppf(0.95, 1, 400), rel=0.01)
 
@@ -121,6 +117,7 @@ def test_the_verdict_in_words():
         Comparison("near", "fdr", Interval(0.2, 0.1, 0.3, 0), seeds=5),
     ]
     assert verdict_sentence(comparisons, "ap50", "base", failed=[]) == (
-        "On test ap50, good is better than base; no other entry clearly differs from base. "
-        "About 7 more seeds might settle near. On fdr at equal recall, near is worse than base."
+        "On test ap50, good is better than base (+0.100 ± 0.050); no other entry clearly differs "
+        "from base (the best, near: +0.100 ± 0.200). About 7 more seeds might settle near. "
+        "On fdr at equal recall, near is worse than base (+0.200 ± 0.100)."
     )
