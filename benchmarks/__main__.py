@@ -31,6 +31,7 @@ def main() -> None:
             "hours",
             "repair",
             "verdicts",
+            "halving",
         }
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(names)}")

@@ -1,15 +1,15 @@
-# Does pacing help when labels are noisy? Five strategies at the paper's settings, over five seeds.
+# Which strategy for which labels? Three strategies under three conditions, in one report.
 name: halmstad-study
 data:
   path: ../../halmstad-birds    # see halmstad-birds.yaml
   size: [320, 256]
   frame_step: 5
-  label_noise: {jitter: 0.2, drop: 0.1, add: 0.1}
 model: fbod-nano
-training:
-  prior_epochs: 4
-  epochs: 8
-  augmentation: light
-strategies: [all-samples, spl-linear, spl-bc, cpl-bc, random-order]
+training: {steps: 1000}
+strategies: [all-samples, cpl-bc, cpl-repair]
+conditions:
+  clean: {}
+  loose: {data.label_noise: {jitter: 1.0}}
+  sparse: {data.labelled_frames: 40}
 search:
-  seeds: 5
+  seeds: 3

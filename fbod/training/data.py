@@ -17,7 +17,7 @@ from fbod.labels.labelled_frames import LabelledFrames
 from fbod.trained.model import TrainedModel
 from fbod.training.survey import survey_of
 
-JUDGED_A_SECOND, LEAST_JUDGED = 2, 400  # frames: neighbours are nearly the same
+JUDGED_A_SECOND, LEAST_JUDGED = 2, 250  # frames: neighbours are nearly the same
 
 
 @dataclass(frozen=True)

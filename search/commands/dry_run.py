@@ -24,8 +24,8 @@ from search.worker.state import SearchContext
 
 MAX_RIVAL_PROCESSES = 4  # trials slow each other, so several are timed side by side
 LISTED_TRIALS = 20  # per entry
-# Standard deviations of a difference in AP50 on the clean Halmstad birds: by seed, and by clip.
-USUAL_BY_SEED, USUAL_BY_CLIP = 0.015, 0.03
+# Standard deviations of a difference in AP50, by seed and by clip: middling for the Halmstad birds.
+USUAL_BY_SEED, USUAL_BY_CLIP = 0.015, 0.07
 # Measured on two cores, in units of one worker's start: the command, Ray, MLflow and the report.
 FIXED_STARTS = 4.5
 FIXED_BYTES = 2_500_000
@@ -116,8 +116,8 @@ def _print_sharpness(console: Console, condition: Condition) -> None:
         least = family.detectable(seeds, USUAL_BY_SEED**2, USUAL_BY_CLIP**2 / clips)
         console.print(
             f"With {seeds} seeds and {clips} test clips it can detect a difference of about "
-            f"{least:.3f} in AP, four times in five. That is if seeds and clips differ as on real "
-            "birds with clean labels. Poor labels can triple it."
+            f"{least:.2f} in AP, four times in five. That is if seeds and clips differ as they "
+            "typically do on real birds: it may be half or twice that."
         )
 
 

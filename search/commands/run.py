@@ -3,6 +3,7 @@
 import math
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 from rich.console import Console
@@ -101,10 +102,16 @@ def _search(
     if summary is None:
         display = ProgressDisplay(console, planner, folder, context.metric)
         best = EarlyBest(folder, manifest, data, experiment.plugins, planner.queue.results)
+
+        def meanwhile() -> None:
+            best.update()
+            if planner.queue.results and len(planner.queue.running) < resources.slots:
+                import_module("search.report.page")  # Matplotlib, while a core is idle
+
         with mirrors.syncing(), display.showing():
             if planner.has_work():
                 console.print(f"Running trials, {resources}.")
-                with ray as scratch, repeating(best.update, 2.0, also_at_the_end=False):
+                with ray as scratch, repeating(meanwhile, 2.0, also_at_the_end=False):
                     from search.tune.searcher import run_jobs
 
                     run_jobs(planner, context, scratch)

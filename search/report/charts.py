@@ -16,7 +16,7 @@ from matplotlib.lines import Line2D
 # In inches. One panel is a column of a paper, and a phone's width.
 WIDTH, HEIGHT, LEGEND_LINE = 3.5, 2.5, 0.17
 LEFT, RIGHT, BOTTOM, TOP = 0.55, 0.15, 0.42, 0.27
-LONGEST_NAME = 30
+LONGEST_NAME, LETTERS = 30, 58  # the second fit across
 MARKERS = "os^Dv<>PX*"  # which tell entries apart in grey print too
 STYLE: dict = {
     "text.parse_math": False,  # a $ in a user's label is a dollar sign
@@ -72,7 +72,8 @@ def panel(
 ) -> tuple[Figure, Axes]:
     """Lay it out by hand, since automatic layout draws each figure twice."""
     names = list(map(shortened, legend or {}))
-    columns = max(1, 56 // (max(map(len, names), default=0) + 7))
+    widths = [len(name) + 7 for name in names]  # in letters, with the line before it
+    columns = max(1, len(names) if sum(widths) <= LETTERS else LETTERS // max(widths))
     below = math.ceil(len(names) / columns) * LEGEND_LINE + 0.08 * bool(names)
     figure = Figure(figsize=(WIDTH, height + below))
     inches = left, BOTTOM + below, WIDTH - left - RIGHT, height - BOTTOM - TOP

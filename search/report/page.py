@@ -31,6 +31,8 @@ from search.store.manifest import Manifest
 from search.wording import assignments, counted, plus_minus
 from strategies.errors import InputError
 
+TRIALS_FOR_A_PLOT = 4
+
 
 def rebuild_report(path: Path) -> Path:
     folder = SearchFolder.existing(path)
@@ -140,7 +142,8 @@ def _figures(results: SearchResults, files: FigureFiles) -> dict[str, Any]:
         keys, runs = results.varied_keys(entry), results.ranked_runs(entry)
         scores = [result.merit(results.metric) for _, result in runs]
         shares = importances(keys, [trial.setting.flat() for trial, _ in runs], scores)
-        images = [add(draw.slice(entry, runs, k, shares.get(k)), entry.label, k) for k in keys]
+        shown = keys if len(runs) >= TRIALS_FOR_A_PLOT else []
+        images = [add(draw.slice(entry, runs, k, shares.get(k)), entry.label, k) for k in shown]
         return {"entry": entry, "trials": len(runs), "shares": shares, "images": images}
 
     if results.manifest.labelling:
@@ -150,7 +153,9 @@ def _figures(results: SearchResults, files: FigureFiles) -> dict[str, Any]:
             add(draw.by_epoch(results.metric), "learning"),
             add(draw.precision(), "precision recall"),
         ]
-        learning += [add(draw.by_epoch(key), "pacing", key) for key in plots.PACING]
+        learning += [
+            add(draw.by_epoch(key), "pacing", key) for key in plots.PACING if draw.varies(key)
+        ]
     return {
         "learning": learning,
         "peers": [add(draw.disagreement(e), "peers", e.label) for e in _paired(results, True)],

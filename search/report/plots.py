@@ -92,6 +92,10 @@ class Plots:
         axes.locator_params("x", integer=True)
         return figure
 
+    def varies(self, key: str) -> bool:
+        curves = (curve for entry in self.results.entries for curve in self._curves(entry, key))
+        return len({value for curve in curves for value in curve}) > 1
+
     def precision(self) -> Figure:
         (role, entries), folder = self.results.reported, self.results.folder
         title = f"At IoU 0.5, on the {role} clips"
@@ -116,7 +120,7 @@ class Plots:
         return figure
 
     def slice(self, entry: Standing, runs: list[Finished], key: str, share: float | None) -> Figure:
-        figure, axes = panel(height=2.0)
+        figure, axes = panel(height=2.0, left=0.7)
         points = [(t.setting.flat(), r.merit(self.results.metric)) for t, r in runs]
         values = [setting[key] for setting, _ in points if key in setting]
         scores = [score for setting, score in points if key in setting]

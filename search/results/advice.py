@@ -32,13 +32,16 @@ def next_steps(results: SearchResults) -> list[str]:
         steps.append(f"To settle more, set search.seeds to {min(reach)}, and run the same command.")
     elif unclear:
         folds = "" if search.folds else ", or set search.folds to test on the training scenes too"
-        steps.append(f"To tell the entries apart, label more test clips{folds}.")
+        steps.append(f"To settle what is unclear, label more test clips{folds}.")
     clips = len(results.folder.matches(results.winner[0], "selection")[0].boxes)
     if clips < MIN_CLIPS:
         steps.append(
             f"Check the threshold on other footage: only {counted(clips, 'clip')} chose it."
         )
-    return [*steps, "Try the detector: fbod-search detect best VIDEO --output found.csv"]
+    return [
+        *steps,
+        "Try the detector, from this folder: fbod-search detect best VIDEO --output found.csv",
+    ]
 
 
 def at_its_threshold(best: dict[str, Any]) -> str:

@@ -35,7 +35,7 @@ def _differences(comparisons: list[Comparison], metric: str, first: str, has_fol
         more, label = min(within_reach)
         sentences.append(f"About {counted(more, 'more seed')} might settle {label}.")
     elif unclear:
-        offer = "" if has_folds else ": the test clips are too few. search.folds tests on more"
+        offer = "" if has_folds else ": that takes more test clips, as search.folds gives"
         sentences.append(f"More seeds alone would not settle it{offer}.")
     for other in dict.fromkeys(c.metric for c in comparisons if c.metric != metric):
         if settled := _settled([c for c in comparisons if c.metric == other], first):
