@@ -7,8 +7,9 @@ data:
   label_noise: {jitter: 1.0, drop: 0.2, add: 0.2, along_tracks: true}
 model: fbod-nano
 training:
-  prior_epochs: 5
-  epochs: 6
+  prior_epochs: 4
+  epochs: 5
+  lr: 0.005                     # at the usual 0.01, seeds differ far more on these labels
 strategies:
   - all-samples                 # the first entry is the baseline
   - cpl-repair
@@ -20,6 +21,7 @@ strategies:
     discrepancy: focal
     alpha: {low: 0.1, high: 0.9}
     gamma: {low: 0.0, high: 4.0}
+evaluation: {frames: all}       # these clips are short
 search:
   trials: 2                     # for each entry that has something to search
   seeds: 7                      # fresh reruns of each entry's best setting

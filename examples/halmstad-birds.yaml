@@ -8,7 +8,6 @@ data:
   frame_step: 5                 # neighbouring frames are nearly the same
 model: fbod-nano
 training:
-  crop: 96
   steps: 5000                   # as many as the default nine passes over all frames
 strategies:
   - all-samples

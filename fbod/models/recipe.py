@@ -62,8 +62,8 @@ class Recipe:
         return self.lr * warm * (1 + math.cos(math.pi * progress)) / 2
 
     def fitting(self, object_side: float) -> "Recipe":
-        """A crop must be about twice the objects' size to show their surroundings."""
-        return replace(self, crop=self.crop and max(self.crop, 32 * round(object_side / 16)))
+        """A crop below twice the objects' size would show no surroundings."""
+        return replace(self, crop=self.crop and max(self.crop, 32 * math.ceil(object_side / 16)))
 
     def shortened(self, times: int, windows: int) -> "Recipe":
         """The whole schedule in fewer steps. Each epoch scores all boxes, so it has few."""

@@ -17,8 +17,6 @@ from search.store.manifest import plain
 from search.tracking.database import schema_of
 from search.tracking.mirrors import Mirrors
 
-WINNER_NOTE = "The run marked ★ holds the detector and the report. Only reruns have test figures."
-
 
 def conclude(
     results: SearchResults, experiment: Experiment, data: SearchData, mirrors: Mirrors
@@ -32,7 +30,7 @@ def conclude(
         delivery = Delivery.measured(results, write_best(results, data, experiment.plugins), data)
         write_report(results, data, delivery)
         files = [folder.best, folder.latest_report, folder.table]
-        mirrors.crown(results.winner[0].name, files, WINNER_NOTE)
+        mirrors.crown(results.winner[0].name, files)
         best = delivery.as_json(results.manifest.protocol)
     summary = results.summary(best) | {
         "basis": None if mirrors.behind else _basis(results, experiment)

@@ -26,7 +26,11 @@ def print_ranking(
     where = str(results.folder.path) if where.startswith("..") else where
     title = f"{trial.title} ({chosen})" if chosen else trial.title
     console.print(f"\nBest      {title}: test {results.metric} {best['test'][results.metric]:.3f}")
-    for sentence in (advice.rule(results), advice.at_its_threshold(best)):
+    for sentence in (
+        advice.rule(results),
+        advice.at_its_threshold(best),
+        *advice.cautions(results),
+    ):
         console.print(f"          {sentence}")
     cost = f", the mean of {trial.peers} peers: {trial.peers} times the work of one"
     console.print(f"Detector  {where}/best{cost if best['averaged'] else ''}")

@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any
 
 from search.config.setting import Setting
+from search.planning.cost import guessed_cost
 from search.planning.halving import Halving
 from search.planning.queue import JobQueue
 from search.planning.sampling import History, Sampler, likely_samplers
@@ -131,27 +132,37 @@ class Agenda:
         if proposal is None:
             self.wanted[label] = len(history)
         else:
-            self._add(label, "search", self._search.seed, proposal.setting, notes=proposal.notes)
+            seed, notes = self._search.seed, proposal.notes
+            self._ask_for(self._add(label, "search", seed, proposal.setting, notes=notes))
         return True
 
     def _rerun(self, entries: list[Standing], seeds: range) -> None:
         existing = [
             (t.label, t.seed, t.fold, t.setting) for t in self._trials if t.stage == "confirm"
         ]
+        jobs = []
         for fold, seed, entry in product(range(len(self._condition.folds)), seeds, entries):
             if (entry.label, seed, fold, setting := entry.best[0].setting) not in existing:
                 folds = (self._search.folds or 0) if fold else 0
-                self._add(entry.label, "confirm", seed, setting, fold=fold, folds=folds)
+                trial = self._add(entry.label, "confirm", seed, setting, fold=fold, folds=folds)
+                jobs.append(self._condition.job(trial))
+        # The longest first, so that no worker is left alone with one at the end.
+        for job in sorted(
+            jobs, key=lambda job: -guessed_cost(job, self._condition.folds[job.trial.fold])
+        ):
+            self._queue.add(job)
 
-    def _add(self, label: str, stage: TrialStage, seed: int, setting: Setting, **more: Any) -> None:
+    def _add(
+        self, label: str, stage: TrialStage, seed: int, setting: Setting, **more: Any
+    ) -> Trial:
         number, condition = next(self._numbers), self._condition.name
         trial = Trial.of(number, label, stage, seed, setting, condition=condition, **more)
         self._folder.add_trial(trial)
         self._trials.append(trial)
-        self._ask_for(trial)
+        return trial
 
     def _ask_for(self, trial: Trial) -> None:
-        is_halved = trial.stage == "search" and self._halving[trial.label]  # `_promote` asks then
+        is_halved = self._halving[trial.label]  # `_promote` asks then
         if not is_halved and trial.name not in self._queue.jobs:
             self._queue.add(self._condition.job(trial))
 

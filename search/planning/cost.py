@@ -89,6 +89,11 @@ class Work:
         return JOB_BYTES + self.peers * (self.table_bytes + weights)
 
 
+def guessed_cost(job: Job, data: SearchData) -> float:
+    """In epochs of one peer."""
+    return Work.of(job, data).seconds(Timing.guessed(job.recipe, data))
+
+
 def _passes(recipe: Recipe, windows: int) -> float:
     """Return how many passes over the frames an epoch is."""
     return recipe.steps_per_epoch(windows) / replace(recipe, steps=None).steps_per_epoch(windows)

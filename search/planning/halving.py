@@ -62,8 +62,9 @@ class Halving:
             whole.sort(key=lambda each: -each[1].merit(metric))
             is_over = all_are_in and len(ended) == len(ran)
             trials = self._best([trial for trial, _ in whole])
+            kept = {trial.number for trial in trials}
             for trial, result in ended:
-                is_out = result.status == "failed" or (is_over and trial not in trials)
+                is_out = result.status == "failed" or (is_over and trial.number not in kept)
                 if is_out and trial.name not in queue.jobs:
                     status = "pruned" if result.status == "complete" else result.status
                     queue.end(

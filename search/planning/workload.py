@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import count, product
 
 from search.config.setting import Setting
-from search.planning.cost import Timing, Work
+from search.planning.cost import guessed_cost
 from search.planning.halving import Halving
 from search.store.conditions import Condition
 from search.store.jobs import Job, Result, Trial, TrialJob
@@ -76,5 +76,4 @@ class Workload:
         return self._confirmation * sum(results[name].seconds for name in complete) / (done or 1)
 
     def _guess(self, job: Job) -> float:
-        data = self._data[job.home]
-        return Work.of(job, data).seconds(Timing.guessed(job.recipe, data))
+        return guessed_cost(job, self._data[job.home])

@@ -33,15 +33,14 @@ def next_steps(results: SearchResults) -> list[str]:
     elif unclear:
         folds = "" if search.folds else ", or set search.folds to test on the training scenes too"
         steps.append(f"To settle what is unclear, label more test clips{folds}.")
+    trial = "Try the detector, from this folder: fbod-search detect best VIDEO --output found.csv"
+    return [*steps, *cautions(results), trial]
+
+
+def cautions(results: SearchResults) -> list[str]:
     clips = len(results.folder.matches(results.winner[0], "selection")[0].boxes)
-    if clips < MIN_CLIPS:
-        steps.append(
-            f"Check the threshold on other footage: only {counted(clips, 'clip')} chose it."
-        )
-    return [
-        *steps,
-        "Try the detector, from this folder: fbod-search detect best VIDEO --output found.csv",
-    ]
+    few = f"Check the threshold on other footage: only {counted(clips, 'clip')} chose it."
+    return [few] if clips < MIN_CLIPS else []
 
 
 def at_its_threshold(best: dict[str, Any]) -> str:

@@ -28,7 +28,6 @@ class Interval:
     low: float | None = None
     high: float | None = None
     more_seeds: int | None = None  # to exclude 0 if the mean held; None if no number would
-    with_luck: int | None = None  # the same, if it grew by the seeds' standard error
 
     def __str__(self) -> str:
         if self.low is None or self.high is None:
@@ -47,9 +46,8 @@ class Interval:
         return "better" if (self.low > 0) != lower_is_better else "worse"
 
     def is_open(self, spare_seeds: int) -> bool:
-        """Whether it is unclear, and so many more seeds have a fair chance to settle it."""
-        reachable = self.with_luck is not None and self.with_luck <= spare_seeds
-        return reachable and self.verdict() == "unclear"
+        """Whether it is unclear, and so many more seeds would settle it if the mean held."""
+        return 0 < (self.more_seeds or 0) <= spare_seeds
 
 
 @dataclass(frozen=True)
@@ -104,14 +102,9 @@ class Family:
         def half_width(count: int) -> float:
             return self.half_width(count, by_seed, by_clips, worth)
 
-        def more_seeds(size: float) -> int | None:
-            counts = range(seeds, MAX_SEEDS)
-            more = bisect_left(counts, True, key=lambda count: half_width(count) < size)
-            return more if more < len(counts) else None
-
-        half, luck = half_width(seeds), math.sqrt(by_seed / seeds)
-        needed = more_seeds(abs(mean)), more_seeds(abs(mean) + luck)
-        return Interval(mean, mean - half, mean + half, *needed)
+        counts, half = range(seeds, MAX_SEEDS), half_width(seeds)
+        more = bisect_left(counts, True, key=lambda count: half_width(count) < abs(mean))
+        return Interval(mean, mean - half, mean + half, more if more < len(counts) else None)
 
 
 def _shared_variance(own: np.ndarray, alike: np.ndarray) -> tuple[float, float]:

@@ -14,7 +14,6 @@ from search.store.data import SearchData
 def with_defaults(experiment: Experiment, data: SearchData) -> Experiment:
     # Under a label budget, nothing may depend on labels that a trial has not been given.
     side = 0.0 if experiment.labelling else large_side(data.dataset.train, data.size)
-    side = legacy.object_side(side, data.first_format)
     windows, budget = data.windows("train"), experiment.labelling
     windows = budget.sizes(windows)[-1] if budget else windows
 

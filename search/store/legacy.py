@@ -118,11 +118,6 @@ def trial_model(
     return data.recorded_in(replace(model, names=data.dataset.names, threshold=threshold), picked)
 
 
-def object_side(side: float, first_format: int) -> float:
-    """Before format 4 a crop was rounded up, not to the nearest size."""
-    return side if first_format >= 4 else 16 * math.ceil(side / 16)
-
-
 def entry(entry: Entry, given: list[str], windows: int, first_format: int) -> Entry:
     """Format 1 did not suit a recipe to the data. Formats 2 and 3 added epochs, not steps."""
     if first_format >= 4:

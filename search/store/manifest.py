@@ -67,6 +67,11 @@ class Manifest:
         if not folder.manifest.exists():
             return replace(today[0], others=[replace(m, id=today[0].id) for m in today[1:]])
         old, trials = cls.read(folder), folder.trials()
+        if old.condition and not today[0].condition:
+            raise InputError(
+                f"{folder.path}: its trials ran under `conditions`, and the file has none. Nothing "
+                f"was touched. Keep {old.condition!r}, or choose another --output."
+            )
         kept = old.kept
         if old.search.keep == "all" != today[0].search.keep:
             kept = folder.jobs_with_weights()

@@ -71,8 +71,8 @@ class Mirrors:
         finally:
             self._mlflow.use(lambda tracker: tracker.close())
 
-    def crown(self, job: str, paths: list[Path], note: str) -> None:
-        self._mlflow.use(lambda tracker: tracker.crown(job, paths, note))
+    def crown(self, job: str, paths: list[Path]) -> None:
+        self._mlflow.use(lambda tracker: tracker.crown(job, paths))
 
     def _sync(self) -> None:
         results, running = dict(self._queue.results), set(self._queue.running)

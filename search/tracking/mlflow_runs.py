@@ -23,6 +23,8 @@ from search.tracking.database import ARTIFACTS, database_uri
 
 SEARCH_TAG, JOB_TAG = "fbod.search", "fbod.job"
 WINNER_TAG, WINNER_MARK = "winner", " ★"
+NOTE_TAG = "mlflow.note.content"
+WINNER_NOTE = "The run marked ★ holds the detector and the report. Only reruns have test figures."
 MLFLOW_STATUS = {
     "complete": "FINISHED",
     "pruned": "FINISHED",
@@ -80,7 +82,7 @@ class Tracker:
             self._client.update_run(run.id, status)
         run.status = status
 
-    def crown(self, job: str, paths: list[Path], note: str) -> None:
+    def crown(self, job: str, paths: list[Path]) -> None:
         """Mark the winner's run and give it `paths`, which any former winner loses."""
         client, winner = self._client, self._runs[job].id
         ours = f"tags.`{SEARCH_TAG}` = '{self._manifest.id}' and tags.{WINNER_TAG} = 'true'"
@@ -96,7 +98,8 @@ class Tracker:
             client.update_run(run_id, name=info.run_name.removesuffix(WINNER_MARK))
         client.set_tag(winner, WINNER_TAG, "true")
         client.update_run(winner, name=client.get_run(winner).info.run_name + WINNER_MARK)
-        client.set_experiment_tag(self._trials, "mlflow.note.content", note)
+        if NOTE_TAG not in client.get_experiment(self._trials).tags:  # the user may have one
+            client.set_experiment_tag(self._trials, NOTE_TAG, WINNER_NOTE)
         for path in paths:
             self._attach(job, path)
 

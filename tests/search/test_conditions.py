@@ -107,6 +107,9 @@ def test_each_plot_is_a_file_with_its_legend_and_a_finished_search_rests(searche
     assert len(stems) == (output / "report.html").read_text().count("image/svg+xml")
     assert "spl-bc" in (output / "figures/loose-few-learning.svg").read_text()
     assert "Running" not in cli(file, "--output", output).out
+    assert (
+        "the file has none" in cli(file, "--output", output, "--set", "conditions=", status=2).err
+    )
     changed = 'conditions.clean={"training.lr": 0.5}'
     assert (
         "clean: all-samples: training.lr"
@@ -159,3 +162,15 @@ def test_the_widest_tables_fit_an_article(tmp_path):
         ["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, text=True
     )
     assert (done.returncode, "Overfull" in done.stdout) == (0, False), done.stdout
+
+
+def test_long_footage_is_thinned_and_judged_on_a_sample_unless_the_file_sizes_it(
+    tmp_path, halmstad
+):
+    def read(**sections):
+        file = write_experiment(tmp_path, data={"path": str(halmstad)}, **sections)
+        (condition,) = read_conditions(load_experiment(file), SearchFolder(tmp_path / "output"))
+        return condition.data.config.frame_step, condition.data.judged("test")
+
+    assert read(training={}) == (4, pytest.approx(4508 / 30 * 2, abs=14))  # 14 clips
+    assert read(evaluation={"frames": "all"}) == (1, 4508)
