@@ -9,6 +9,7 @@ run: .venv/installed
 	$(BIN)/fbod-search experiments.yaml
 
 test: .venv/installed-dev
+	$(BIN)/python -m compileall -q fbod search strategies
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 quick: .venv/installed-dev

@@ -21,7 +21,7 @@ from search.worker.resources import Machine, TrialResources
 from strategies import make_strategy
 
 SEARCH_SEEDS, FRESH_SEEDS = range(3), range(100, 102)
-TRIALS, FEWER_TRIALS = 27, 9
+TRIALS, FEWER_TRIALS = 18, 9
 STEPS = 80, 240, 720  # the rungs of both
 FOOTAGE, NOISE = {"test_clips": 24, "wrong_labels": 0}, {"jitter": 0.5, "drop": 0.2, "add": 0.2}
 RANGES = {"xi0": (0.1, 0.9), "e2": (0.3, 1.0), "floor": (0.0, 1.0)}

@@ -5,7 +5,7 @@ data:
   size: [320, 256]
   frame_step: 5
 model: fbod-nano
-training: {steps: 1000}
+training: {steps: 800}
 strategies: [all-samples, cpl-bc, cpl-repair]
 conditions:
   clean: {}

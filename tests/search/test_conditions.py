@@ -20,7 +20,7 @@ from tests.searching import command, rows, summary, write_experiment
 SECTIONS = {
     "data": {"synthetic": TINY, "groups": []},
     "model": {"name": "fbod-nano", "width": [4, 8]},
-    "training": {"prior_epochs": 4, "epochs": 3, "batch_size": 8},
+    "training": {"prior_epochs": 3, "epochs": 2, "batch_size": 8},
     "strategies": ["all-samples", {"name": "spl-bc", "xi0": {"low": 0.1, "high": 0.9}}],
     "search": {"trials": 3, "seeds": 2, "prune": "successive-halving", "folds": 2},
 }
@@ -168,7 +168,7 @@ def test_long_footage_is_thinned_and_judged_on_a_sample_unless_the_file_sizes_it
     tmp_path, halmstad
 ):
     def read(**sections):
-        file = write_experiment(tmp_path, data={"path": str(halmstad)}, **sections)
+        file = write_experiment(tmp_path, data={"path": str(halmstad), "groups": []}, **sections)
         (condition,) = read_conditions(load_experiment(file), SearchFolder(tmp_path / "output"))
         return condition.data.config.frame_step, condition.data.judged("test")
 

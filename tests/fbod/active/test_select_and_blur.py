@@ -148,7 +148,7 @@ def test_the_fitted_filter_marks_a_users_frames_and_keeps_them_from_select(
     assert set(result["train"]) == set(result["test"]) == {"accuracy", "precision", "recall", "f1"}
     assert result["laplacian"]["side"] == "low"
     assert result["laplacian"]["test"]["accuracy"] > 0.85
-    assert (tmp_path / "runs/blur/blur.html").read_text().count("data:image/svg") == 2
+    assert (tmp_path / "runs/blur/blur.html").read_text().count("data:image/svg") == 2 * 3
     marked = rows(tmp_path / "runs/blur/blurred.csv")
     assert [row["blurred"] for row in marked] == ["0"] * 4 + ["1"] * 4
     chosen, _ = select(mine, 8, "--sharp", tmp_path / "runs/blur/filter.json")

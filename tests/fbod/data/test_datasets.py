@@ -187,7 +187,7 @@ def test_halmstad_gives_its_published_boxes_in_both_layouts(halmstad, tmp_path):
     (tmp_path / "videos").symlink_to(halmstad)
     corners = []
     for folder, key in ((halmstad, "mat_boxes"), (tmp_path, "xml_boxes")):
-        dataset = read_dataset(folder)
+        dataset = read_dataset(folder, groups=[])
         everything = dataset.train + dataset.selection + dataset.test
         corners.append(np.concatenate([clip.boxes["corners"] for clip in everything]))
         clips = {clip.name: clip for clip in everything}

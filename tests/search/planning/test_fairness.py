@@ -93,7 +93,8 @@ def test_other_test_labels_change_no_choice(undisturbed, ungraded, tmp_path):
     )
     assert choices(tmp_path / "output") == choices(output)
     original, changed = summary(output)["best"], summary(tmp_path / "output")["best"]
-    assert original.pop("test") != changed.pop("test")
+    for key in ("test", "fdr_at_threshold", "recall_at_threshold"):
+        assert original.pop(key) != changed.pop(key)
     assert original == changed
     for path in (output / "best").glob("*.safetensors"):
         assert (tmp_path / "output/best" / path.name).read_bytes()[-9999:] == path.read_bytes()[

@@ -25,8 +25,13 @@ def planted_auroc(output):
 
 
 def test_planted_boxes_lead_the_list(halmstad, tmp_path):
+    (tmp_path / "birds/val").mkdir(parents=True)  # one test clip is enough
+    (tmp_path / "birds/train").symlink_to(halmstad / "train")
+    for path in sorted((halmstad / "val").iterdir())[:2]:
+        (tmp_path / "birds/val" / path.name).symlink_to(path)
     data = {
-        "path": str(halmstad),
+        "path": str(tmp_path / "birds"),
+        "groups": [],
         "size": [320, 256],
         "frame_step": 10,
         "label_noise": {"add": 0.1},

@@ -92,7 +92,7 @@ def test_trials_are_ranked_by_the_area_under_their_curve(output):
     areas = {}
     for row in rows(output, stage="confirm"):
         areas.setdefault(row["label"], []).append(float(row["area_ap50"]))
-    assert summary(output)["best"]["label"] == max(areas, key=lambda label: sum(areas[label]))
+    assert summary(output)["ranking"][0]["label"] == max(areas, key=lambda label: sum(areas[label]))
     best = max(rows(output, label="mi-aod", stage="search"), key=lambda r: float(r["area_ap50"]))
     assert rows(output, label="mi-aod", stage="confirm")[0]["discrepancy"] == best["discrepancy"]
 
