@@ -31,7 +31,6 @@ def main() -> None:
             "hours",
             "repair",
             "verdicts",
-            "halving",
         }
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(names)}")

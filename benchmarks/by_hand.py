@@ -21,7 +21,7 @@ from search.worker.resources import Machine, TrialResources
 from strategies import make_strategy
 
 SEARCH_SEEDS, FRESH_SEEDS = range(3), range(100, 102)
-TRIALS, FEWER_TRIALS = 18, 9
+TRIALS = 18
 STEPS = 80, 240, 720  # the rungs of both
 FOOTAGE, NOISE = {"test_clips": 24, "wrong_labels": 0}, {"jitter": 0.5, "drop": 0.2, "add": 0.2}
 RANGES = {"xi0": (0.1, 0.9), "e2": (0.3, 1.0), "floor": (0.0, 1.0)}
@@ -30,9 +30,10 @@ POWERS, RATES = [1, 2, 3, 5], [0.001, 0.003, 0.01, 0.03]
 
 def run(options: Namespace) -> dict:
     dataset()  # neither side pays for drawing the footage
-    found: dict[str, list[dict]] = {"by hand": [by_hand(seed) for seed in SEARCH_SEEDS]}
-    for trials in (TRIALS, FEWER_TRIALS):
-        found[f"{trials} trials"] = [searched(options, seed, trials) for seed in SEARCH_SEEDS]
+    found = {
+        "by hand": [by_hand(seed) for seed in SEARCH_SEEDS],
+        "fbod-search": [searched(options, seed) for seed in SEARCH_SEEDS],
+    }
     with ProcessPoolExecutor(Machine.here().cores, get_context("spawn")) as pool:
         reruns = [
             (each, [pool.submit(tested, each["setting"], seed) for seed in FRESH_SEEDS])
@@ -100,7 +101,7 @@ def by_hand(seed: int) -> dict:
     return {"setting": best["config"]} | seconds
 
 
-def searched(options: Namespace, seed: int, trials: int) -> dict:
+def searched(options: Namespace, seed: int) -> dict:
     ranges = {key: {"low": low, "high": high} for key, (low, high) in RANGES.items()}
     halving = {"name": "successive-halving", "min_resource": STEPS[0]}
     file = write_experiment(
@@ -108,9 +109,9 @@ def searched(options: Namespace, seed: int, trials: int) -> dict:
         data={"synthetic": FOOTAGE, "label_noise": NOISE},
         training={"steps": STEPS[-1], "lr": RATES},
         strategies=[{"name": "spl-bc", "m": POWERS} | ranges],
-        search={"trials": trials, "seeds": 0, "seed": seed, "prune": halving},
+        search={"trials": TRIALS, "seeds": 0, "seed": seed, "prune": halving},
     )
-    folder = SearchFolder(options.work / f"by-hand-{trials}-{seed}")
+    folder = SearchFolder(options.work / f"by-hand-{seed}")
     timed = run_command(file, "--output", folder.path)
     trial = SearchResults(folder, Manifest.read(folder)).winner[0]
     return {

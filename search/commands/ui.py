@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
-from urllib.parse import urlencode
 
 import psutil
 from rich.console import Console
@@ -24,6 +23,11 @@ from search.tracking.database import ARTIFACTS, database_uri, is_current, repair
 from strategies.errors import InputError
 
 HOST = "127.0.0.1"
+# The first experiment holds the trials. The winner comes first.
+RUNS_PAGE = (
+    "#/experiments/1/runs?workflowType=machine_learning"
+    "&orderByKey=tags.%60winner%60&orderByAsc=false"
+)
 
 
 def serve(path: Path, port: int, console: Console) -> None:
@@ -59,26 +63,13 @@ def serve(path: Path, port: int, console: Console) -> None:
             while server.poll() is None and not _answers(port):
                 time.sleep(0.2)
         if server.poll() is None:
-            console.print(f"MLflow is at http://{HOST}:{port}/{_runs_page(manifest)}")
+            console.print(f"MLflow is at http://{HOST}:{port}/{RUNS_PAGE}")
             console.print(f"Ctrl-C stops it. Its messages go to {log}.")
         server.wait()
         last_words = log.read_text(errors="replace").strip().rpartition("\n")[2]
         raise InputError(
             f"MLflow's server has stopped: {last_words} All its messages are in {log}."
         )
-
-
-def _runs_page(manifest: Manifest) -> str:
-    """The first experiment holds the trials. The winner comes first, and the scores show."""
-    metric = manifest.search.ranking_metric
-    columns = ["tags.`winner`", "tags.`tested`", f"metrics.`{metric}`", f"metrics.`test_{metric}`"]
-    view = {
-        "workflowType": "machine_learning",
-        "orderByKey": columns[0],
-        "orderByAsc": "false",
-        "selectedColumns": ",".join(columns),
-    }
-    return f"#/experiments/1/runs?{urlencode(view)}"
 
 
 def _mend(results: SearchResults) -> None:

@@ -26,9 +26,10 @@ class Timing:
 
     @classmethod
     def guessed(cls, recipe: Recipe, data: SearchData) -> "Timing":
-        """With an epoch as one second: good only for comparing jobs."""
+        """With a pass over 1,000 frames as one second: good only for comparing jobs."""
         crops_in_frame = math.prod(data.size) / recipe.crop**2 if recipe.crop else 1
-        return cls(1.0, SCORING_COST, DETECTION_COST * crops_in_frame / data.windows("train"))
+        epoch = data.windows("train") / 1000
+        return cls(epoch, SCORING_COST * epoch, DETECTION_COST * crops_in_frame / 1000)
 
 
 @dataclass(frozen=True)
@@ -90,8 +91,7 @@ class Work:
 
 
 def guessed_cost(job: Job, data: SearchData) -> float:
-    """In epochs of one peer."""
-    return Work.of(job, data).seconds(Timing.guessed(job.recipe, data))
+    return Work.of(job, data).seconds(Timing.guessed(job.recipe, data)) - JOB_SECONDS
 
 
 def _passes(recipe: Recipe, windows: int) -> float:

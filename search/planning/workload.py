@@ -52,7 +52,6 @@ class Workload:
         self._reruns, self._confirmation = len(reruns), sum(map(self._guess, with_priors(reruns)))
 
     def cost(self, job: Job) -> float:
-        """Return the job's size, in epochs of one peer."""
         if job.name not in self._costs:
             self._costs[job.name] = self._guess(job)
         return self._costs[job.name]
