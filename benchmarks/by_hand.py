@@ -30,10 +30,10 @@ POWERS, RATES = [1, 2, 3, 5], [0.001, 0.003, 0.01, 0.03]
 
 def run(options: Namespace) -> dict:
     dataset()  # neither side pays for drawing the footage
-    found = {
-        "by hand": [by_hand(seed) for seed in SEARCH_SEEDS],
-        "fbod-search": [searched(options, seed) for seed in SEARCH_SEEDS],
-    }
+    # A process each: it keeps the token of its first Ray.
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        found = {"by hand": list(pool.map(by_hand, SEARCH_SEEDS))}
+    found["fbod-search"] = [searched(options, seed) for seed in SEARCH_SEEDS]
     with ProcessPoolExecutor(Machine.here().cores, get_context("spawn")) as pool:
         reruns = [
             (each, [pool.submit(tested, each["setting"], seed) for seed in FRESH_SEEDS])
