@@ -68,14 +68,14 @@ def test_every_exchange_on_one_set_of_graphs_matches_eager_runs(frames, name):
     (model, recipe), frames = MODELS[name], frames.part(np.arange(2 if name == "paper" else 4) * 8)
     captured, eager = (Trainer(frames, model, recipe, GPU, capture=each) for each in (True, False))
     priors = train_priors(eager, recipe, epochs=0)
-    sums, exchanges = set(), EXCHANGES[-1:] if name == "paper" else EXCHANGES  # which is slow
-    for number, strategy in enumerate(exchanges):
+    sums = set()
+    for number, strategy in enumerate(EXCHANGES):
         for every in ("epoch", "batch"):
             own = replace(recipe, exchange_every=every, lr=recipe.lr / (1 + number))
             assert captured.suits(frames, model, own, classifiers=1)
             paced = make_strategy(strategy, xi0=0.001)
             sums.add(assert_alike(captured, eager, priors * 2, paced, own)[0].sum().item())
-    assert len(sums) == 2 * len(exchanges)
+    assert len(sums) == 2 * len(EXCHANGES)
     assert {key[0] for key in captured.peers(1)[0].executor._graphs} >= {
         "_step",
         "_begin_step",
