@@ -29,7 +29,9 @@ def next_steps(results: SearchResults) -> list[str]:
     if own and not search.confirm_seeds[1:]:
         steps.append("For a verdict, set search.seeds to 3 or more, and run the same command.")
     elif reach := [c.seeds + c.interval.more_seeds for c in unclear if c.interval.more_seeds]:
-        steps.append(f"To settle more, set search.seeds to {min(reach)}, and run the same command.")
+        # Adding seeds to these until a verdict appears would make false ones more likely.
+        fresh = f"search.seeds: {min(reach)} and search.seed: {search.every_seed.stop}"
+        steps.append(f"To settle more, start a search in a new folder, with {fresh}.")
     elif unclear:
         folds = "" if search.folds else ", or set search.folds to test on the training scenes too"
         steps.append(f"To settle what is unclear, label more test clips{folds}.")
