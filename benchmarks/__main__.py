@@ -15,6 +15,7 @@ from fbod.runtime.process import prepare_process
 from search.offline import stay_offline
 
 ON_A_CPU = ["commands", "step", "overhead", "by_hand", "race", "wide", "trials", "pool", "detect"]
+ON_REAL_FOOTAGE = {"epoch", "race", "accuracy", "cache", "repair", "site", "teaching"}
 ON_A_GPU = ["epoch", "race", "pool", "detect"]
 
 
@@ -31,6 +32,8 @@ def main() -> None:
             "hours",
             "repair",
             "verdicts",
+            "site",
+            "teaching",
         }
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(names)}")
@@ -41,8 +44,8 @@ def main() -> None:
     chosen = options.names or (ON_A_GPU if torch.cuda.is_available() else ON_A_CPU)
     if unknown := set(chosen) - set(names):
         parser.error(f"no benchmark called {min(unknown)}")
-    if options.data is None and {"epoch", "race", "accuracy", "cache", "repair"} & set(chosen):
-        parser.error("epoch, race, accuracy, cache and repair need --data")
+    if options.data is None and (lacking := ON_REAL_FOOTAGE & set(chosen)):
+        parser.error(f"{min(lacking)} needs --data")
 
     if len(chosen) > 1:  # a process each, so that none inherits another's memory or threads
         shared = [

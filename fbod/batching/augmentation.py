@@ -13,10 +13,11 @@ from torch.nn.functional import grid_sample
 
 from fbod.batching.frameset import PADDING
 from fbod.batching.views import Views
-from fbod.media.boxes import sizes
+from fbod.media.boxes import centres, sizes
 from fbod.media.letterbox import GREY
 
 NOISE_OFFSETS = 2**20
+MOST_ZOOM = 1.5
 NEARLY_SQUARE = 1.3  # a box's longer side over its shorter
 
 Encode = Callable[[Tensor], Tensor]
@@ -82,6 +83,28 @@ class RichAugmentation(LightAugmentation):
         return inputs.add_(scenery.roll(1, 0))
 
 
+class ScaledAugmentation(RichAugmentation):
+    """Also nearer and farther, about the middle of a crop's first box."""
+
+    zooms = True
+
+    def __init__(self) -> None:
+        super().__init__(upright=True)
+
+    def draw(self, views: Views, rng: np.random.Generator) -> Views:
+        views, count = super().draw(views, rng), len(views)
+        scale = MOST_ZOOM ** (rng.uniform(-1, 1, (count, 1)) * (rng.random((count, 1)) < 0.5))
+        boxed = views.box_ids[:, :1] >= 0
+        pivot = np.where(boxed, centres(views.boxes[:, 0]), np.divide(views.size, 2))
+        shift = pivot * (1 - scale)
+        boxes = views.boxes * scale[:, None] + np.tile(shift, 2)[:, None]
+        return replace(views, boxes=boxes, effects=np.hstack([views.effects, scale, shift]))
+
+    def forward(self, windows: Tensor, effects: Tensor, encode: Encode) -> Tensor:
+        inputs = super().forward(windows, effects[:, :2], encode)
+        return zoomed(inputs, effects[:, 2:3], effects[:, 3:])
+
+
 class PaperAugmentation(nn.Module):
     """Flips, noise, HSV gains, and on whole frames a crop that is enlarged to fill the input."""
 
@@ -124,10 +147,7 @@ class PaperAugmentation(nn.Module):
         height, width = frames.shape[2:]
         x, y = (torch.arange(n, device=frames.device)[None] + 0.5 for n in (width, height))
         if self.zooms:
-            from_x = ((x - shift[:, :1]) / scale * (2 / width) - 1)[:, None, :]
-            from_y = ((y - shift[:, 1:]) / scale * (2 / height) - 1)[:, :, None]
-            grid = torch.stack(torch.broadcast_tensors(from_x, from_y), dim=-1)
-            frames = grid_sample(frames, grid, padding_mode="border", align_corners=False)
+            frames = zoomed(frames, scale, shift)
         x1, y1, x2, y2 = picture.split(1, dim=1)
         shown = ((x > x1) & (x < x2))[:, None, None, :] & ((y > y1) & (y < y2))[:, None, :, None]
         return encode(torch.where(shown, frames, GREY).view(windows.shape))
@@ -139,9 +159,21 @@ Augmentation = FlipAugmentation | LightAugmentation | PaperAugmentation
 def make_augmentation(name: str, view_size: tuple[int, int], whole_frames: bool) -> Augmentation:
     if name == "paper":
         return PaperAugmentation(view_size, zooms=whole_frames)
+    if name == "scaled":
+        return ScaledAugmentation()
     if name == "flip":
         return FlipAugmentation()
     return LightAugmentation() if name == "light" else RichAugmentation(name == "upright")
+
+
+def zoomed(planes: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    """Move each pixel of (B, channels, H, W) to its place times (B, 1) `scale` plus `shift`."""
+    height, width = planes.shape[2:]
+    x, y = (torch.arange(n, device=planes.device)[None] + 0.5 for n in (width, height))
+    from_x = ((x - shift[:, :1]) / scale * (2 / width) - 1)[:, None, :]
+    from_y = ((y - shift[:, 1:]) / scale * (2 / height) - 1)[:, :, None]
+    grid = torch.stack(torch.broadcast_tensors(from_x, from_y), dim=-1)
+    return grid_sample(planes, grid, padding_mode="border", align_corners=False)
 
 
 def scale_hsv(frames: Tensor, gains: Tensor) -> Tensor:

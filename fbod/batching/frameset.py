@@ -126,10 +126,14 @@ class FrameSet:
         corners[box_ids == IGNORED] = ignored.boxes
         return box_ids, corners
 
+    @property
+    def is_start(self) -> bool:
+        """Whether its windows are the whole set's first, with their labels."""
+        return self._labelled and np.array_equal(self.window_numbers, np.arange(len(self)))
+
     def store(self, crop: int | None) -> Store:
         """Return the pixels to train on. Only the set's first windows are sure to have sites."""
-        is_start = self._labelled and np.array_equal(self.window_numbers, np.arange(len(self)))
-        return self.stores.for_crops(crop) if crop and is_start else self.stores.whole
+        return self.stores.for_crops(crop) if crop and self.is_start else self.stores.whole
 
 
 def _mean_rate(footage: Footage) -> float:

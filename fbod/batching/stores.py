@@ -32,7 +32,7 @@ CLUTTER_FRAMES = 6
 
 @dataclass(frozen=True)
 class Store:
-    """Of whole frames, a spot is a window. Of patches, it is a box, or after those a site."""
+    """Of whole frames, a spot is a window. Of patches, it is a box, then a decoy, then a site."""
 
     pixels: Pixels
     spots: np.ndarray  # (spots, 5) rows of `pixels`
@@ -62,7 +62,7 @@ class Stores:
     def for_crops(self, crop: int) -> Store:
         if crop not in self._for_crops:
             patch = patch_size(crop, self._size)
-            spots = sum(len(c.objects) + 5 * len(sites_of(c)) for c in self._clips)
+            spots = sum(len(c.objects) + len(c.decoys) + 5 * len(sites_of(c)) for c in self._clips)
             saves = 2 * spots * 3 * math.prod(patch) < self._whole_bytes
             self._for_crops[crop] = (
                 self._patches(crop) if saves and not self.are_small else self.whole
@@ -96,6 +96,16 @@ class Stores:
         ]
 
     @cached_property
+    def decoys(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each rejected box's window, and its centre in the input."""
+        windows, points = [], []
+        for clip, first in zip(self._clips, self._windows, strict=False):
+            decoys, fit = clip.decoys, Letterbox(clip.footage.size, self._size)
+            windows.append(first + clip.frames.searchsorted(decoys["frame"]))
+            points.append(centres(fit.to_input(decoys["corners"])))
+        return np.concatenate(windows), np.concatenate(points)
+
+    @cached_property
     def clutter(self) -> np.ndarray:
         """Return (clips, rows, columns): how much detail each part of a clip's picture has."""
         whole, maps = self.whole, []
@@ -119,14 +129,14 @@ class Stores:
         return sum(len(plan.patches) for plan in plans) * 3 * math.prod(self._size)
 
     def _patches(self, crop: int) -> Store:
-        plans, is_site = [], []
+        plans, kinds = [], []
         for clip in self._clips:
-            boxes = clip.objects
+            boxes = np.concatenate([clip.objects, clip.decoys])
             points = centres(Letterbox(clip.footage.size, self._size).to_input(boxes["corners"]))
             plans.append(plan_patches(clip, boxes["frame"], points, crop, self._size))
-            is_site.append(np.arange(len(plans[-1].rows)) >= len(boxes))
+            kinds.append(np.digitize(range(len(plans[-1].rows)), [len(clip.objects), len(boxes)]))
         pixels, spots, inside = self._cached(self._clips, plans, patch_size(crop, self._size))
-        order = np.concatenate(is_site).argsort(kind="stable")
+        order = np.concatenate(kinds).argsort(kind="stable")
         sites = [sites_of(c) + first for c, first in zip(self._clips, self._windows, strict=False)]
         return Store(pixels, spots[order], inside[order], np.concatenate(sites))
 

@@ -15,6 +15,7 @@ from fbod.media.boxes import centres
 from fbod.media.context import TemporalContext
 
 BACKGROUND_SHARE = 0.4  # of training crops; the others each show a box
+DECOY_SHARE = 0.4  # of those, where a review has rejected any box
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,15 @@ def random_crops(
         spots[~background] = frames.box_numbers[box_ids[~background]]
         shown = store.pixels.aims[store.spots[spots, 0]]
     shown[~background] = centres(frames.boxes[box_ids[~background]])
+    decoys, points = frames.stores.decoys
+    if len(own := np.flatnonzero(np.isin(decoys, frames.window_numbers))) and frames.is_start:
+        lured = np.flatnonzero(background & (rng.random(count) < DECOY_SHARE))
+        chosen, windows = rng.choice(own, len(lured)), windows.copy()
+        windows[lured], shown[lured] = decoys[chosen], points[chosen]
+        if store.sites is None:
+            spots[lured] = decoys[chosen]
+        else:
+            spots[lured] = len(store.spots) - len(store.sites) - len(decoys) + chosen
     views = _uncut(frames, windows, store, spots, context)
     return views.cropped(crop, shown - crop * rng.uniform(0.15, 0.85, (count, 2)))
 

@@ -12,9 +12,9 @@ from fbod.data.dataset import ROLES, Dataset, chosen_classes, dataset_of
 from fbod.data.sizing import box_sides, default_size, refuse_vanishing_boxes
 from fbod.data.splitting import SPLITS, divide_by_scene
 from fbod.diagnostics import Diagnostics
-from fbod.labels.assembly import Assembly, Layout
+from fbod.labels.assembly import Layout
 from fbod.labels.clip import BOX, Clip, require_whole
-from fbod.labels.reading import class_names, cleaned, read_labels
+from fbod.labels.reading import assembled, class_names, cleaned, read_labels
 from fbod.media.footage import is_still
 
 PERCENTILES = {"min": 0, "p10": 10, "median": 50, "p90": 90, "max": 100}
@@ -44,7 +44,7 @@ class Audit:
             "frames": sum(len(labels.frames) for labels in annotations),
             "boxes": sum(labels.boxes for labels in annotations),
         }
-        read = Assembly(files, layout, diagnostics).clips(annotations)
+        read = assembled(files, annotations, layout, diagnostics)
         names = class_names(read)
         with diagnostics.catching_faults():
             names = chosen_classes(read, classes, root)

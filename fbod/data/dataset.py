@@ -28,6 +28,7 @@ FrameStep = Annotated[int, Ge(1)]
 MaxFrames = Annotated[int, Ge(100)]
 LabelledCount = Annotated[int, Ge(1)]
 MAX_TRAINING_FRAMES = 120_000
+FEW_CLIPS = 20
 STRETCH = 16  # frames
 
 Divide = Callable[[dict[str, list[Clip]], Path, Layout, Diagnostics], Sequence[list[Clip]]]
@@ -43,6 +44,7 @@ class Dataset:
     notes: list[str]  # what was left out or decided while reading, for the user
     classes: list[str] | None  # the label names that were asked for
     as_read: list[tuple[Footage, np.ndarray]]  # the training and selection frames, before `every`
+    spare_selection: bool = False  # whether it was set aside from the training clips
 
     @property
     def graded(self) -> bool:
@@ -52,6 +54,14 @@ class Dataset:
     @property
     def stills(self) -> bool:
         return all(is_still(clip.footage) for clip in self.train)
+
+    @property
+    def is_little(self) -> bool:
+        """Whether the selection clips were taken from so few that training misses them."""
+        return self.spare_selection and sum(bool(len(c.objects)) for c in self.train) < FEW_CLIPS
+
+    def with_selection_trained_on(self) -> "Dataset":
+        return replace(self, train=self.train + self.selection)
 
     def every(self, step: int) -> "Dataset":
         """Keep every `step`-th training and selection frame, and all test frames.
@@ -108,13 +118,10 @@ class Dataset:
         train, selection = list(map(change, self.train)), list(map(change, self.selection))
         return replace(self, train=train, selection=selection)
 
-    def as_one_class(self) -> "Dataset":
-        """For a detector that tells no classes apart."""
+    def merged_if_listed(self) -> "Dataset":
+        """For a one-class detector: the names that were asked for are all just the object."""
         if len(self.names) > 1 and self.classes is None:
-            raise InputError(
-                f"{self.path}: the labels name {', '.join(self.names)}, and this model knows one "
-                "class. Say which of these are the object with data.classes, or use retinanet."
-            )
+            return self
         names = ["+".join(self.names)]
         roles: Any = {role: [c.numbered(names) for c in getattr(self, role)] for role in ROLES}
         return replace(self, names=names, **roles)
@@ -149,7 +156,8 @@ def read_by(
     splits = read_splits(root, layout, diagnostics, conventions)
     names = chosen_classes(splits, classes, root)
     roles = divide(cleaned(splits, names, diagnostics.left_out), root, layout, diagnostics)
-    return dataset_of(roles, names, root, classes, diagnostics)
+    dataset = dataset_of(roles, names, root, classes, diagnostics)
+    return replace(dataset, spare_selection=not (splits.get("val") and splits.get("test")))
 
 
 def chosen_classes(
@@ -203,6 +211,6 @@ def fingerprint(clips: Sequence[Clip]) -> str:
     for clip in clips:
         columns = [clip.boxes[key] for key in ("frame", "corners", "grade")]
         marks = [clip.boxes[key] for key in ("class", "ignored", "crowd") if clip.boxes[key].any()]
-        for values in (clip.frames, *columns, *marks):
+        for values in (clip.frames, *columns, *marks, clip.rejected["corners"]):
             hashed.update(values.tobytes())
     return digest(hashed.hexdigest(), [(c.name, content_key(c.footage.files)) for c in clips])

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from fbod.batching.frameset import FrameSet
+from fbod.evaluation.naming import named_along_tracks, naming_windows, votes_on
 from fbod.inference.nms import to_detections
 from fbod.inference.runner import Runner, collect, in_full_batches
 from fbod.inference.windows import FrameWindow, stacked, windows_of
@@ -24,25 +25,31 @@ WindowBatch = tuple[np.ndarray, int, Callable[[], Tensor]]  # numbers, how many 
 def detect(peers: Sequence[Runner], frames: FrameSet, windows: np.ndarray) -> list[np.ndarray]:
     """Return each peer's DETECTION records in the rising `windows`."""
     first, *_ = peers = [peer.evaluating() for peer in peers]
+    due = naming_windows(frames, windows) if first.namer else set()
 
-    def in_group(group: list[WindowBatch]) -> list[list[np.ndarray]]:
-        results = []
+    def in_group(group: list[WindowBatch]) -> list[list[tuple[np.ndarray, np.ndarray]]]:
+        results, found = [], []
         for _, _, gather in group:
             batch = gather()
-            results.append([peer.candidates(batch) for peer in peers])
-        return [
-            [
-                to_detections(own[:new], part[:new], first.detector.nms_iou)
+            results.append((batch if due else None, [peer.candidates(batch) for peer in peers]))
+        for (part, new, _), (shown, result) in zip(group, results, strict=True):
+            by_peer = (
+                to_detections(own[:new], part[:new], first.detector.nms_iou, first.least_score)
                 for own in collect(peers, result)
-            ]
-            for (part, new, _), result in zip(group, results, strict=True)
-        ]
+            )
+            found.append([(own, votes_on(own, first, part[:new], shown, due)) for own in by_peer])
+        return found
+
+    def joined(parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        records, votes = map(np.concatenate, zip(*parts, strict=True))
+        order = records["window"].argsort(kind="stable")
+        records = _in_source_pixels(records[order], frames)
+        return named_along_tracks(records, votes[order], frames) if due else records
 
     with closing(_batches(frames, windows, first)) as parts:
         groups = iter(lambda: list(islice(parts, BATCHES_PER_COLLECTION[first.device.type])), [])
         by_peer = zip(*parallel_map(in_group, groups, first.device), strict=True)
-    found = (np.concatenate(records) for records in by_peer)
-    return [_in_source_pixels(own[own["window"].argsort(kind="stable")], frames) for own in found]
+    return list(map(joined, by_peer))
 
 
 def _batches(frames: FrameSet, windows: np.ndarray, runner: Runner) -> Generator[WindowBatch]:

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from fbod.models.geometry import iou
+from fbod.media.boxes import iou
 
 VOC_IOU, LOOSE_IOU = 0.5, 0.2
 COCO_IOUS = np.linspace(0.5, 0.95, 10)

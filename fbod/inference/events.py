@@ -1,65 +1,78 @@
-"""Linking detections over time into events: one object, from when it appears until it is gone."""
+"""One object, from when it appears until it is gone, and whether that is worth reporting."""
 
-from collections.abc import Iterator
+import time
+from collections import deque
 from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 
-from fbod.inference.pipeline import Detections
+from fbod.inference.scenery import is_fixed, side_of, surroundings
 from fbod.media.boxes import centres
 from fbod.media.sources import Source
-from fbod.media.tracks import PATIENCE_SECONDS, Track, continuations
+from fbod.media.tracks import Track
 
 MIN_SIGHTINGS = 3
+LOOKS_KEPT = 8  # a slow object needs seconds to move against the scenery
+FREE_LOOKS = 6  # in a row, after which it counts even if it perches for longer
 THUMBNAIL_SIDE = 128
 
 
-@dataclass
+@dataclass(eq=False)
 class Event(Track):
+    """A track. It is reported if it `counts`."""
+
     source: Source
     first: int
-    last: int
-    start_seconds: float = 0.0
+    start_seconds: float
+    first_box: np.ndarray
+    name: str
+    last: int = 0
     score: float = 0.0  # the highest
     best_frame: int = 0
+    best_box: np.ndarray = field(default_factory=lambda: np.empty(0))
     thumbnail: np.ndarray = field(default_factory=lambda: np.empty(0))
+    clock: float = field(default_factory=time.time)  # when it was first seen
+    over: bool = False
+    number: int | None = None  # once it has been reported
+    votes: np.ndarray | float = 0.0  # by class
+    looks: int = 0
+    looked_seconds: float = -np.inf
+    _earlier: deque[tuple[float, np.ndarray]] = field(
+        default_factory=lambda: deque(maxlen=LOOKS_KEPT)
+    )
+    _fixed: int = 0  # looks
+    _free_run: int = 0
 
-    def see(self, found: Detections, number: int) -> None:
-        self.extend(box := found.boxes[number], found.seconds)
-        self.last = found.frame
-        if found.scores[number] > self.score:
-            self.score, self.best_frame = float(found.scores[number]), found.frame
-            self.thumbnail = thumbnail(found.image, box)[0]
+    @property
+    def counts(self) -> bool:
+        is_free = self._free_run >= FREE_LOOKS or 2 * self._fixed < self.looks - 1
+        return self.number is not None or (self.sightings >= MIN_SIGHTINGS and is_free)
 
+    def see(
+        self, frame: int, seconds: float, image: np.ndarray, box: np.ndarray, score: float
+    ) -> None:
+        self.extend(box, seconds)
+        self.last = frame
+        if score > self.score:
+            self.score, self.best_frame, self.best_box = score, frame, box
+            self.thumbnail = thumbnail(image, box)[0]
 
-class Linker:
-    """Holds only the events that are still going on."""
+    def look(self, image: np.ndarray) -> None:
+        """Compare the last sighting's surroundings with earlier ones."""
+        if self._earlier:
+            side, earlier = self._earlier[0]
+            fixed = is_fixed(earlier, surroundings(image, self.box, side))
+            self._fixed += fixed
+            if self._free_run < FREE_LOOKS:
+                self._free_run = 0 if fixed else self._free_run + 1
+        side = side_of(self.box)
+        self._earlier.append((side, surroundings(image, self.box, side)))
+        self.looks, self.looked_seconds = self.looks + 1, self.end_seconds
 
-    def __init__(self) -> None:
-        self._open: list[Event] = []
-
-    def add(self, found: Detections) -> Iterator[Event]:
-        """Take the next frame's detections, and yield the events that have ended."""
-
-        def goes_on(event: Event) -> bool:
-            lately = found.seconds - event.end_seconds <= PATIENCE_SECONDS
-            return event.source is found.source and (lately or found.frame == event.last + 1)
-
-        yield from self.close(list(filter(goes_on, self._open)))
-        free = set(range(len(found.boxes)))
-        for event, number in continuations(self._open, found.boxes, found.classes, found.seconds):
-            self._open[event].see(found, number)
-            free.remove(number)
-        for number in sorted(free):
-            since = found.source, found.frame, found.frame, found.seconds
-            self._open.append(Event(*since, kind=found.classes[number], box=found.boxes[number]))
-            self._open[-1].see(found, number)
-
-    def close(self, going_on: list[Event] | None = None) -> Iterator[Event]:
-        kept = set(map(id, going_on or []))
-        ended, self._open = [e for e in self._open if id(e) not in kept], going_on or []
-        return (event for event in ended if event.sightings >= MIN_SIGHTINGS)
+    def end(self) -> None:
+        self.over = True
+        self._earlier.clear()
 
 
 def thumbnail(image: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -26,7 +26,8 @@ def own_boxes(prediction: Prediction, labels: Tensor, classes: Tensor) -> Tensor
         return (points - middles[:, :, None]).norm(dim=-1) / sides
 
     distance = apart(centres(labels))
-    scores = scores[:, None] * ((places % kinds)[:, None] == classes[..., None]) * (distance <= 1)
+    scores = scores[:, None] * ((places % kinds)[:, None] == classes[..., None] % kinds)
+    scores = scores * (distance <= 1)
     peak = (scores * torch.exp(-0.5 * (distance / LABEL_SPREAD) ** 2)).argmax(-1, keepdim=True)
     own = boxes.take_along_dim(peak, 1)
     for _ in range(SHIFTS):

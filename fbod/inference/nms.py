@@ -7,6 +7,7 @@ from torch import Tensor
 DETECTION = np.dtype([("window", "i4"), ("corners", "f4", 4), ("score", "f4"), ("class", "i2")])
 
 MIN_SCORE = 0.01
+LEAST_NAMED = 0.1  # naming a detection costs half as much as searching a frame
 MAX_DETECTIONS = 300  # per frame
 
 

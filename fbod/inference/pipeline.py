@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 
 from fbod.diagnostics import Diagnostics
+from fbod.inference.following import Detections, Found, followed
+from fbod.inference.mask import Mask
 from fbod.inference.nms import to_detections
 from fbod.inference.runner import Runner, collect
 from fbod.inference.tiles import Tiling
@@ -28,23 +30,6 @@ LARGER = (
 
 
 @dataclass(frozen=True)
-class Detections:
-    """What was found in one frame, by falling score."""
-
-    source: Source
-    frame: int
-    image: np.ndarray  # BGR
-    boxes: np.ndarray  # (K, 4) corners in source pixels
-    scores: np.ndarray
-    classes: list[str]
-    seconds: float
-
-    @property
-    def path(self) -> str:
-        return str(self.source.file_of(self.frame))
-
-
-@dataclass(frozen=True)
 class DetectionPipeline:
     runner: Runner
     size: tuple[int, int]
@@ -52,12 +37,16 @@ class DetectionPipeline:
     confidence: float
     tiled: bool | None = False  # None: as well as whole, where frames are larger than in training
     trained_scale: float | None = None
+    mask: Mask | None = None
 
     def in_sources(
         self, sources: Iterable[Source], diagnostics: Diagnostics
     ) -> Generator[Detections, None, None]:
         """Yield every frame's detections, in order. `diagnostics` gets the damaged files."""
         sources, mentioned = list(sources), set()
+        if self.mask:
+            for source in sources:
+                self.mask.require_fit(source)
 
         def size_for(source: Source) -> tuple[int, int] | Letterbox:
             tiling = self._tiling(source.size)
@@ -73,9 +62,10 @@ class DetectionPipeline:
     def at(self, windows: Iterable[FrameWindow], live: bool = False) -> Iterator[Detections]:
         size = 1 if live or self.tiled else self.runner.batch_size(self.size)
         batches = in_batches(windows, size)
-        return parallel_map(lambda batch: self._in_batch(batch, size), batches, self.runner.device)
+        found = parallel_map(lambda batch: self._in_batch(batch, size), batches, self.runner.device)
+        return followed(found, self.runner, self.names)
 
-    def _in_batch(self, windows: list[FrameWindow], size: int) -> list[Detections]:
+    def _in_batch(self, windows: list[FrameWindow], size: int) -> list[Found]:
         tiling = self._tiling(windows[0].source.size)
         if tiling and windows[0].fit == tiling.fit:
             if len(windows) > 1:
@@ -88,19 +78,10 @@ class DetectionPipeline:
         found = []
         for number, window in enumerate(windows):
             own = records[records["window"] == number]
-            boxes = window.fit.to_source(own["corners"]).clip(0, window.fit.source * 2)
-            names = [self.names[kind] for kind in own["class"]]
-            found.append(
-                Detections(
-                    window.source,
-                    window.frame,
-                    window.image,
-                    boxes,
-                    own["score"],
-                    names,
-                    window.seconds,
-                )
-            )
+            own["corners"] = window.fit.to_source(own["corners"]).clip(0, window.fit.source * 2)
+            if self.mask:
+                own = own[self.mask.lets_through(own["corners"], window.fit.source)]
+            found.append((window, own))
         return found
 
     def _tiling(self, source: tuple[int, int]) -> Tiling | None:

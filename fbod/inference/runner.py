@@ -10,8 +10,11 @@ from torch import Tensor
 
 from fbod.batching.batches import Batch
 from fbod.errors import first_line
+from fbod.inference.calibration import Calibration
 from fbod.inference.locating import own_boxes
+from fbod.inference.nms import LEAST_NAMED, MIN_SCORE
 from fbod.models import Detector, Prediction, Targets
+from fbod.models.namer import Namer
 from fbod.runtime.device import has_bfloat16
 from fbod.runtime.executors import make_executor
 
@@ -19,6 +22,7 @@ Weights = dict[str, Tensor]
 
 # Input pixels per batch: a GPU wants plenty, and a CPU what fits in its cache.
 BATCH_PIXELS = {"cuda": 2**22, "cpu": 2**18}
+NAMED_AT_ONCE = 32
 
 
 class Runner:
@@ -32,6 +36,14 @@ class Runner:
         self._compile, self._bfloat16 = compile and device.type == "cuda", has_bfloat16(device)
         self._predict = self._compiled(self._predict_windows)
         self._box_scores = self._compiled(self._score_prediction)
+        self.namer: Namer | None = None  # for a one-class detector among several classes
+        self.calibration: Calibration | None = None
+
+    @property
+    def least_score(self) -> float:
+        """Of the detections that are evaluated."""
+        least = LEAST_NAMED if self.namer else MIN_SCORE
+        return self.calibration.of(least) if self.calibration else least
 
     def batch_size(self, view_size: tuple[int, int]) -> int:
         return max(1, BATCH_PIXELS[self.device.type] // (view_size[0] * view_size[1]))
@@ -60,6 +72,13 @@ class Runner:
         """Return `Detector.candidates` for (B, frames, 3, H, W) `windows`."""
         return self.executor.call(self._candidates, windows)
 
+    def votes(self, window: Tensor, boxes: np.ndarray) -> np.ndarray:
+        """Return the namer's (K, classes) votes on K boxes in one window, in input pixels."""
+        assert self.namer
+        window, corners = window.to(self.device), torch.tensor(boxes.copy()).to(self.device)
+        parts = [self.namer(window, part) for part in corners.float().split(NAMED_AT_ONCE)]
+        return torch.cat(parts).cpu().numpy()
+
     @torch.no_grad()
     def predict(self, windows: Tensor) -> Prediction:
         """Return all that the network gives, at once: outside the executor and any graph."""
@@ -75,7 +94,8 @@ class Runner:
     @torch.no_grad()
     def _candidates(self, windows: Tensor) -> Tensor:
         self._set_training(False)
-        return self.detector.candidates(self._predict(windows))
+        candidates = self.detector.candidates(self._predict(windows))
+        return self.calibration.in_candidates(candidates) if self.calibration else candidates
 
     def _predict_windows(self, windows: Tensor) -> Prediction:
         return self._predict_inputs(self.detector.encode(windows))

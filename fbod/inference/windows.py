@@ -77,7 +77,8 @@ def all_windows(
     """`diagnostics` gets the damaged files."""
     for source in sources:
         with diagnostics.catching_faults():
-            yield from windows_of(source, size_for(source), context)
+            windows = windows_of(source, size_for(source), context)
+            yield from source.keeping_up(windows) if isinstance(source, Stream) else windows
 
 
 def _decoded(source: Source, wanted: Sequence[int] | None, offsets: range) -> Iterator[Frame]:

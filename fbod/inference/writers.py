@@ -3,31 +3,38 @@
 import json
 import shutil
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from fractions import Fraction
 from itertools import chain, count, repeat
 from pathlib import Path
 from typing import Any
 
 import cv2
+import numpy as np
 
-from fbod.inference.events import Event, Linker
-from fbod.inference.pipeline import Detections
+from fbod.inference.events import Event
+from fbod.inference.following import Detections, Endings
 from fbod.labels.formats.coco import OUR_MARK
+from fbod.media.boxes import centres
 from fbod.media.footage import Images
 from fbod.media.sources import Source
-from fbod.media.video import open_writer
 from fbod.storage.atomic import atomic_write
 from fbod.storage.outputs import output
 from fbod.storage.spreadsheets import csv_rows
 from strategies.errors import InputError
 
 Take = Callable[[Detections], None]
-COLUMNS = ("path", "frame", "x1", "y1", "x2", "y2", "score", "class")
+COLUMNS = ("path", "frame", "x1", "y1", "x2", "y2", "score", "class", "event")
 EVENT_COLUMNS = (
     *("event", "path", "class", "start_frame", "end_frame", "start_seconds", "end_seconds"),
     *("sightings", "score", "best_frame", "thumbnail"),
+    *("x1", "y1", "x2", "y2", "start_x", "start_y", "end_x", "end_y", "start_time"),
 )
+CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi"}
 GREEN = (80, 230, 60)
 
 
@@ -37,8 +44,8 @@ def table(path: Path, live: bool) -> Iterator[Take]:
 
         def take(found: Detections) -> None:
             boxes = found.boxes.astype(float).round(2).tolist()
-            for box, score, name in zip(boxes, found.scores, found.classes, strict=True):
-                write([found.path, found.frame, *box, round(float(score), 6), name])
+            for box, score, track in zip(boxes, found.scores.tolist(), found.tracks, strict=True):
+                write([found.path, found.frame, *box, round(score, 6), track.name, track.number])
 
         yield take
 
@@ -109,18 +116,18 @@ def _coco_boxes(found: Detections, image_id: int, names: list[str]) -> Iterator[
 
 @contextmanager
 def annotated_video(path: Path) -> Iterator[Take]:
-    """Several sources follow one another, at the size and rate of the first."""
-    writers: list[tuple[cv2.VideoWriter, tuple[int, int]]] = []
-    with output(path) as draft, ExitStack() as opened:
-        named = draft.with_name(draft.name + path.suffix)  # the ending chooses the container
-        opened.callback(named.unlink, missing_ok=True)
+    """H.264, which browsers play. Several sources follow one another, as the first is made."""
+    import av
+
+    if not (container := CONTAINERS.get(path.suffix.lower())):
+        raise InputError(f"{path}: cannot be written as a video. Use .mp4 or .avi.")
+    with output(path) as draft, av.open(str(draft), "w", container) as file:
 
         def take(found: Detections) -> None:
-            if not writers:
-                size = found.source.size
-                writers.append((open_writer(named, found.source.rate, size), size))
-                if not writers[0][0].isOpened():
-                    raise InputError(f"{path}: cannot be written as a video. Use .mp4 or .avi.")
+            if not file.streams:
+                rate = Fraction(found.source.rate).limit_denominator(1001)
+                made = file.add_stream("libx264", rate, {"preset": "ultrafast", "crf": "20"})
+                made.cctx.width, made.cctx.height = (side + side % 2 for side in found.source.size)
             image = found.image.copy()
             boxes = found.boxes.round().astype(int).tolist()
             for (x1, y1, x2, y2), score, name in zip(
@@ -128,34 +135,62 @@ def annotated_video(path: Path) -> Iterator[Take]:
             ):
                 cv2.rectangle(image, (x1, y1), (x2, y2), GREEN, 1)
                 cv2.putText(image, f"{name} {score:.2f}", (x1, max(10, y1 - 4)), 0, 0.4, GREEN)
-            writer, size = writers[0]
-            writer.write(image if size == found.source.size else cv2.resize(image, size))
+            file.mux(file.streams.video[0].encode(av.VideoFrame.from_ndarray(image, "bgr24")))
 
         yield take
-        writers[0][0].release()
-        named.replace(draft)
+        file.mux(file.streams.video[0].encode())
 
 
 @contextmanager
 def events(folder: Path, live: bool) -> Iterator[Take]:
-    linker, numbers = Linker(), count()
+    endings = Endings()
     with csv_rows(folder / "events.csv", EVENT_COLUMNS, live) as write:
 
         def record(event: Event) -> None:
-            number, frames = next(numbers), (event.first, event.last)
-            picture = f"event-{number:06}.jpg"
+            picture, frames = f"event-{event.number:06}.jpg", (event.first, event.last)
             (folder / picture).write_bytes(cv2.imencode(".jpg", event.thumbnail)[1].tobytes())
             seconds = round(event.start_seconds, 3), round(event.end_seconds, 3)
             best = event.sightings, round(event.score, 6), event.best_frame, picture
-            write([number, str(event.source.path), event.kind, *frames, *seconds, *best])
+            places = [*event.best_box, *centres(event.first_box), *centres(event.box)]
+            clock = datetime.fromtimestamp(event.clock).astimezone().isoformat(timespec="seconds")
+            rest = *(round(float(each), 1) for each in places), clock if live else None
+            what = event.number, str(event.source.path), event.name
+            write([*what, *frames, *seconds, *best, *rest])
 
         def take(found: Detections) -> None:
-            for event in linker.add(found):
-                record(event)
+            for event in endings.by(found):
+                if event.number is not None:
+                    record(event)
 
         yield take
-        for event in linker.close():
-            record(event)
+        for event in endings.rest():
+            if event.number is not None:
+                record(event)
+
+
+@contextmanager
+def settling(takers: list[Take], seconds: float) -> Iterator[Take]:
+    """Hold each frame back until its tracks have ended, or for `seconds`, and number the events."""
+    held, numbers = deque[Detections](), count()
+
+    def pass_on() -> None:
+        found = held.popleft()
+        for track in found.tracks:
+            if track.number is None and track.counts:
+                track.number = next(numbers)
+        for each in takers:
+            each(replace(found, classes=[track.name for track in found.tracks]))
+
+    def take(found: Detections) -> None:
+        held.append(replace(found, image=np.empty(0)))
+        while held and (
+            all(track.over for track in held[0].tracks) or found.seconds - held[0].seconds > seconds
+        ):
+            pass_on()
+
+    yield take
+    while held:
+        pass_on()
 
 
 @contextmanager

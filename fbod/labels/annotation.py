@@ -15,6 +15,7 @@ from fbod.diagnostics import Diagnostics
 from fbod.media.files import Files
 from fbod.media.footage import Footage
 
+UNNAMED = "object"
 MAX_FRAMES = 10_000_000  # in one clip: four days of video
 MAX_INTERPOLATED = 5_000_000  # boxes in one file
 
@@ -42,7 +43,7 @@ class Label(NamedTuple):
             raise ValueError("a corner is not a finite number")
         return cls(
             (x1, y1, x2, y2),
-            normalize("NFC", str(name)).strip() or "object",
+            normalize("NFC", str(name)).strip() or UNNAMED,
             grade,
             ignored,
             crowd,
@@ -70,6 +71,7 @@ class Annotation:
     relative: bool = False  # corners are shares of the size
     split: str | None = None
     hint: str | None = None  # a split that its file's name or a data.yaml suggests
+    reviewed: bool = False  # it decides on single boxes, not on whole frames
     video: str = ""  # that an image is a frame of
     fitted: Callable[[Footage], Mapping[int, list[Label]]] | None = None  # `frames`, exactly
 

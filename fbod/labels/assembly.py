@@ -39,6 +39,8 @@ class Layout:
     first_frame: Literal[0, 1] | None = None  # the number that labels give a video's first frame
     box: BoxSide | None = None  # the side around a point
     groups: list[list[str]] | None = None  # of clips that share a scene, by names or patterns
+    corrections: list[Path] | None = None  # labels that override the data set's, the last foremost
+    negatives: list[Path] | None = None  # footage that holds no object
 
     def __post_init__(self) -> None:
         check_fields(self)

@@ -14,6 +14,7 @@ from fbod.runtime.limits import usable_cores
 
 HARDEST_GRADE = 3
 ANY_CLASS = "*"  # the name of an ignored region that holds for every class
+NOTHING = "\0"  # the name of a rejected box, until its clip is made
 
 BOX = np.dtype(
     [
@@ -36,11 +37,18 @@ class Clip:
     boxes: np.ndarray  # of dtype BOX, ordered by frame
     # Frames without labels that may be learnt from, rising. Only training clips have any.
     unlabelled: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
+    # Of dtype BOX, ordered by frame: where a detector was wrong. Training looks there often.
+    rejected: np.ndarray = field(default_factory=lambda: np.empty(0, BOX))
 
     @property
     def objects(self) -> np.ndarray:
         """The boxes that are not ignored."""
         return self.boxes[~self.boxes["ignored"]]
+
+    @property
+    def decoys(self) -> np.ndarray:
+        """The rejected boxes in its labelled frames."""
+        return self.rejected[np.isin(self.rejected["frame"], self.frames)]
 
     def only(self, frames: np.ndarray) -> "Clip":
         return replace(self, frames=frames, boxes=self.boxes[np.isin(self.boxes["frame"], frames)])

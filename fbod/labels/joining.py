@@ -7,7 +7,7 @@ from operator import mul
 import numpy as np
 
 from fbod.labels.annotation import Annotation, Label
-from fbod.labels.clip import BOX, Clip
+from fbod.labels.clip import BOX, NOTHING, Clip
 from fbod.labels.parsing import label_errors
 from fbod.media.context import MAX_REACH
 from fbod.media.footage import Footage
@@ -56,7 +56,11 @@ def joined(
     if frames and isinstance(footage, Video):
         footage.require_whole([min(frames[-1] + MAX_REACH, len(footage) - 1)])
     with np.errstate(over="ignore"):  # what is too large for float32 is cut to the frame later
-        return Clip(name, footage, np.array(frames, np.int32), np.array(rows, BOX))
+        records = np.array(rows, BOX)
+    rejected = np.array([row[3] == NOTHING for row in rows], bool)
+    return Clip(
+        name, footage, np.array(frames, np.int32), records[~rejected], rejected=records[rejected]
+    )
 
 
 def _frames(labels: Annotation, name: str, footage: Footage, first: int) -> dict[int, list[Label]]:

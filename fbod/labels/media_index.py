@@ -60,6 +60,8 @@ class MediaIndex:
 
     def media(self, labels: Annotation) -> Media | None:
         """Return the video that `labels` name, else their images. Only the nameless look around."""
+        if labels.reviewed and (stated := _at_its_path(labels)):  # cameras reuse their names
+            return stated
         name = stem_of(labels.media)
         if named := self.video(name, labels) or self._sequence(name, labels):
             return named

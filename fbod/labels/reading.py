@@ -12,9 +12,11 @@ from fbod.diagnostics import Diagnostics
 from fbod.labels.annotation import Annotation
 from fbod.labels.assembly import Assembly, Layout
 from fbod.labels.clip import ANY_CLASS, Clip
+from fbod.labels.corrections import corrected, with_names
 from fbod.labels.formats import FORMATS, check_unclaimed, label_files, read_annotations, recognise
 from fbod.labels.labelled_frames import LabelledFrames
 from fbod.labels.media_index import LABEL_FOLDERS
+from fbod.labels.negatives import with_negatives
 from fbod.labels.split_names import NameSplits, name_splits
 from fbod.media.files import NOT_VIDEO, VIDEO_SUFFIXES, Files, folded
 from fbod.media.footage import IMAGE_SUFFIXES
@@ -35,6 +37,10 @@ def read_labels(
 ) -> tuple[Files, list[str], list[Annotation]]:
     """`path` is a folder, or one label file in it. Return the formats that were read too."""
     files, only = _files_at(path, unpacks)
+    for place in layout.corrections or ():
+        files.pass_over_labels(place.resolve())
+    if layout.corrections and not label_files(files, layout.formats, only):
+        return files, [], []
     claims = recognise(files, layout.formats, only, diagnostics)
     for name in claims:
         diagnostics.remarks.append(f"The labels are in the {name} format. {FORMATS[name].unmarked}")
@@ -59,7 +65,46 @@ def read_splits(
     path: Path, layout: Layout, diagnostics: Diagnostics, conventions: Conventions
 ) -> dict[str, list[Clip]]:
     files, _, annotations = read_labels(path, layout, diagnostics, conventions.unpacks)
-    return Assembly(files, layout, diagnostics).clips(annotations, conventions.naming)
+    return assembled(files, annotations, layout, diagnostics, conventions.naming)
+
+
+def assembled(
+    files: Files,
+    annotations: list[Annotation],
+    layout: Layout,
+    diagnostics: Diagnostics,
+    naming: NameSplits = name_splits,
+) -> dict[str, list[Clip]]:
+    """Return the clips by split, with the layout's corrections and negatives."""
+    splits = Assembly(files, layout, diagnostics).clips(annotations, naming) if annotations else {}
+    for path in layout.corrections or ():
+        own = _corrections(path.resolve(), files, diagnostics)
+        # Its counts of footage without labels would be of all that needs no correction.
+        apart = replace(diagnostics, left_out=Counter())
+        found = Assembly(files, layout, apart).clips(own)
+        reviewed = any(labels.reviewed for labels in own)
+        clips = [clip for split in found.values() for clip in split]
+        splits = corrected(splits, clips, reviewed) if splits else found
+        splits = with_names(splits, diagnostics.left_out) if reviewed else splits
+        frames = sum(len(clip.frames) for clip in clips)
+        diagnostics.remarks.append(f"{path.name} corrects {frames:,} frames of {len(clips)} clips.")
+    if layout.negatives:
+        paths = [path.resolve() for path in layout.negatives]
+        splits = with_negatives(splits, paths, bool(layout.stills), diagnostics)
+    return splits
+
+
+def _corrections(path: Path, footage: Files, diagnostics: Diagnostics) -> list[Annotation]:
+    if path.is_file() and path.suffix.lower() == ".csv":  # as among downloads, which are not walked
+        found = list(read_annotations({"csv": [path]}, footage, diagnostics))
+    else:
+        files, only = _files_at(path, unpacks=True)
+        found = list(read_annotations(recognise(files, (), only, diagnostics), files, diagnostics))
+    if not found:
+        raise InputError(f"{path}: holds no label and no decision.")
+    if len({labels.reviewed for labels in found}) > 1:
+        raise InputError(f"{path}: holds reviews and other labels. List them one by one.")
+    return found
 
 
 def class_names(splits: dict[str, list[Clip]]) -> list[str]:

@@ -59,6 +59,12 @@ class Files:
         self._mounts[folder] = self.parts(archive.with_suffix(""))
         self._add(folder)
 
+    def pass_over_labels(self, place: Path) -> None:
+        """Forget the files at or under `place` that are no footage."""
+        for suffix in self._by_suffix.keys() & NOT_VIDEO - IMAGE_SUFFIXES:
+            paths = self._by_suffix[suffix]
+            paths[:] = [path for path in paths if not path.is_relative_to(place)]
+
     def ending(self, suffixes: Collection[str]) -> list[Path]:
         return [path for suffix in sorted(suffixes) for path in self._by_suffix.get(suffix, [])]
 

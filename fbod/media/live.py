@@ -3,7 +3,7 @@
 import logging
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
@@ -18,6 +18,7 @@ from strategies.errors import InputError
 SILENCE_SECONDS = 10  # after which a connection counts as broken
 REJOIN_SECONDS = 30.0
 BAD_PACKET_SECONDS = 1.0  # of packets that do not decode, after which it does too
+LAG_SECONDS = 2.0  # by which detection may fall behind a camera
 HEADER_SLACK_SECONDS = 0.5  # many containers only estimate their length
 
 log = logging.getLogger("fbod")
@@ -58,6 +59,27 @@ class Stream:
             if not (rejoined := self._rejoin(frame, first, has_length=length > 0)):
                 return
             images, frame = rejoined
+
+    def keeping_up[Item](self, frames: Iterable[Item]) -> Iterator[Item]:
+        """Drop `frames` while their taker is behind the camera. A recording can wait."""
+        if self.capture.get(cv2.CAP_PROP_FRAME_COUNT) > 0:
+            yield from frames
+            return
+        behind, dropped, count, worked = 0.0, 0, 0, time.thread_time()
+        try:
+            for frame in frames:
+                # Waiting for the camera is no delay, so decoding counts by the work it takes.
+                behind, count = behind + time.thread_time() - worked, count + 1
+                offered = time.monotonic()
+                if behind <= LAG_SECONDS:
+                    yield frame
+                elif (dropped := dropped + 1) == 1:
+                    log.warning("%s outruns this machine, so frames are dropped.", self.path)
+                behind = max(0.0, behind + time.monotonic() - offered - 1 / self.rate)
+                worked = time.thread_time()
+        finally:
+            if dropped:
+                log.warning("%s: dropped %d of %d frames.", self.path, dropped, count)
 
     def _rejoin(
         self, frame: int, first: np.ndarray | None, has_length: bool

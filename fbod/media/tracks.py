@@ -13,7 +13,7 @@ REACH = 2.0  # how far from where it was expected it may be found, in its own si
 LEAST_SIDE = 8.0
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class Track:
     kind: object  # its class
     box: np.ndarray  # at its last sighting

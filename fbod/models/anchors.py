@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fbod.media.boxes import centres, sizes
+from fbod.media.boxes import centres, iou, sizes
 from fbod.models.detector import Targets
-from fbod.models.geometry import cell_centres, iou
+from fbod.models.geometry import cell_centres
 
 STRIDES = (8, 16, 32, 64, 128)
 SCALES, ASPECTS = (1, 2 ** (1 / 3), 2 ** (2 / 3)), (0.5, 1, 2)

@@ -1,11 +1,11 @@
 """A timm network as a source of feature maps, and its ImageNet weights."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
 
+from fbod.models.hub import hub_weights
 from strategies.errors import InputError
 
 PRETRAINED = "imagenet"
@@ -48,27 +48,13 @@ class Backbone(nn.Module):
             self.network.load_state_dict(loaded.state_dict())
 
     def fetch(self) -> Path | None:
-        """Return the file of weights. Only if it is not on this machine does anything go out."""
+        """Return the file of weights."""
         if self._weights != PRETRAINED:
             if self._weights and not Path(self._weights).is_file():
                 raise InputError(f"{self._weights}: model.weights names no file.")
             return Path(self._weights) if self._weights else None
-        from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
-
-        source = self.network.pretrained_cfg.get("hf_hub_id"), "model.safetensors"
-        if source[0] and isinstance(cached := try_to_load_from_cache(*source), str):
-            return Path(cached)
-        logging.getLogger("fbod").warning(
-            "Downloading the ImageNet weights of %s from huggingface.co.", self._name
-        )
-        constants.HF_HUB_DISABLE_TELEMETRY = True
-        try:
-            return Path(hf_hub_download(*source))
-        except Exception as error:  # the hub's client raises many kinds
-            raise InputError(
-                f"The weights of {self._name} cannot be downloaded ({type(error).__name__}). "
-                "Set model.weights to a file of them, or to null to start from scratch."
-            ) from error
+        way_out = "Set model.weights to a file of them, or to null to start from scratch."
+        return hub_weights(self.network.pretrained_cfg.get("hf_hub_id"), self._name, way_out)
 
     def _create(self, **options: Any) -> Any:
         import timm  # seconds to import

@@ -1,6 +1,7 @@
 """`fbod-small` and `fbod-nano`: small U-nets over a frame and its motion."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any
 
 import torch
@@ -39,8 +40,9 @@ class CompactNet(HeatMapDetector):
 
     stride = 4
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, weights: Path | None) -> None:
         super().__init__()
+        self.go_on_from(weights)
         self.stem = Block(self.input_channels, width, stride=2)
         self.down = nn.ModuleList(
             nn.Sequential(Block(n, 2 * n, stride=2), Block(2 * n, 2 * n))
@@ -83,13 +85,13 @@ class FbodSmall(CompactNet):
 
     recipe = replace(HeatMapDetector.recipe, batch_size=32, crop=128)
 
-    def __init__(self, width: Width = 16) -> None:
-        super().__init__(width)
+    def __init__(self, width: Width = 16, weights: Path | None = None) -> None:
+        super().__init__(width, weights)
 
 
 @register_model("fbod-nano")
 class FbodNano(CompactNet):
     """A compact model for a CPU."""
 
-    def __init__(self, width: Width = 8) -> None:
-        super().__init__(width)
+    def __init__(self, width: Width = 8, weights: Path | None = None) -> None:
+        super().__init__(width, weights)

@@ -2,7 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -14,6 +16,7 @@ from strategies import Instances
 from strategies.errors import InputError
 
 START_LOGIT = math.log(0.01 / (1 - 0.01))
+GOING_ON_SLOWER = 4
 TOP_SHARE = 0.01  # of the anchors: small objects cover few
 
 
@@ -40,8 +43,9 @@ class Detector(nn.Module, ABC):
     max_candidates: int  # cells per image that go on to non-maximum suppression
     reach = 2  # neighbouring frames that it sees on each side: 0 to 2
     nms_iou = 0.3
-    many_classes = False  # whether `fit_heads` can give it more than one
+    many_classes = False  # whether `fit_heads` can give it several; else a `Namer` tells them apart
     max_gradient_norm: float | None = None
+    goes_on_from: Path | None = None  # a model folder
 
     @abstractmethod
     def encode(self, windows: Tensor) -> Tensor:
@@ -70,6 +74,12 @@ class Detector(nn.Module, ABC):
     def classifier_modules(self) -> list[nn.Module]:
         """Return the parameter group `classifiers`. All else is the `body`."""
         return []
+
+    def go_on_from(self, folder: Path | None) -> None:
+        """Let training start from that model folder, gently, so as not to forget it."""
+        if folder:
+            self.goes_on_from = Path(folder)
+            self.recipe = replace(self.recipe, lr=self.recipe.lr / GOING_ON_SLOWER)
 
     def fetch(self) -> None:
         """Make sure that what `pretrain` needs is on this machine."""

@@ -1,5 +1,6 @@
 """`fbod-net`: the FBOD-SV network of Sun et al., with 42,725,251 parameters."""
 
+from pathlib import Path
 from typing import Literal
 
 import torch
@@ -139,8 +140,11 @@ class FbodNet(Detector):
     repeat_edges = False
     max_candidates = 4096  # at stride 2, each object lights some hundreds of cells
 
-    def __init__(self, init: Literal["paper", "fan-out"] = "paper") -> None:
+    def __init__(
+        self, init: Literal["paper", "fan-out"] = "paper", weights: Path | None = None
+    ) -> None:
         super().__init__()
+        self.go_on_from(weights)
         self.co_attention, self.backbone = CoAttention(), Backbone()
         self.spp_block = PyramidPooling()
         self.decoder = nn.ModuleList(map(Up, (512, 256, 128, 64)))

@@ -6,18 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fbod.media.boxes import centres, sizes
+from fbod.media.boxes import EPSILON, centres, iou, sizes
 from fbod.models.detector import Targets
-
-EPSILON = 1e-6
-
-
-def iou(a: Tensor, b: Tensor) -> Tensor:
-    """IoU of (..., 4) corners, pair by pair. An inverted box overlaps nothing."""
-    sides = torch.minimum(a[..., 2:], b[..., 2:]) - torch.maximum(a[..., :2], b[..., :2])
-    shared = _product(sides.clamp(min=0))
-    union = _product(sizes(a)) + _product(sizes(b)) - shared
-    return shared / union.clamp(min=EPSILON)
 
 
 def ciou(a: Tensor, b: Tensor) -> Tensor:
@@ -36,10 +26,6 @@ def cell_centres(maps: Tensor, stride: int) -> Tensor:
     """Return the (rows, columns, 2) x and y, in input pixels, of (..., rows, columns) `maps`."""
     y, x = ((torch.arange(n, device=maps.device) + 0.5) * stride for n in maps.shape[-2:])
     return torch.stack(torch.meshgrid(x, y, indexing="xy"), dim=-1)
-
-
-def _product(sides: Tensor) -> Tensor:
-    return sides[..., 0] * sides[..., 1]  # the backward pass of `prod` cannot be captured
 
 
 def _angle(boxes: Tensor) -> Tensor:

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, pad
 
-from fbod.media.boxes import centres, sizes
+from fbod.media.boxes import centres, iou, sizes
 from fbod.models.detector import START_LOGIT, Detector, Prediction, Targets
-from fbod.models.geometry import Patches, box_scores, cell_centres, ciou, iou, positive_loss
+from fbod.models.geometry import Patches, box_scores, cell_centres, ciou, positive_loss
 from fbod.models.recipe import Recipe
 
 MOTION_GAIN = 8

@@ -28,7 +28,7 @@ class Recipe:
     lr_schedule: Literal["exponential", "cosine", "step"] = "exponential"
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"
     weight_decay: Annotated[float, Ge(0)] = 5e-4
-    augmentation: Literal["paper", "light", "rich", "upright", "flip"] = "paper"
+    augmentation: Literal["paper", "light", "rich", "upright", "scaled", "flip"] = "paper"
     crop: Annotated[int, Ge(32), MultipleOf(32)] | None = None
     exchange_every: Literal["epoch", "batch"] = "epoch"
     compile: bool | None = None  # on a GPU, and only if true

@@ -28,7 +28,7 @@ class ModelSpec:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             detector = self._create()
-            detector.fit_heads(classes, classifiers)
+            detector.fit_heads(classes if detector.many_classes else 1, classifiers)
             return detector
 
     def meta_model(self) -> Detector:

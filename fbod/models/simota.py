@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from fbod.media.boxes import iou
 from fbod.models.detector import Prediction, Targets
-from fbod.models.geometry import Patches, box_scores, cell_centres, ciou, iou, positive_loss
+from fbod.models.geometry import Patches, box_scores, cell_centres, ciou, positive_loss
 
 STRIDE = 2
 OFFSET_SCALE = 80

@@ -10,9 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fbod.inference.nms import MAX_DETECTIONS, MIN_SCORE, nms_by_class, survivors
+from fbod.evaluation.naming import MOST_NAMED
+from fbod.inference.nms import MAX_DETECTIONS, nms_by_class, survivors
+from fbod.inference.runner import Runner
 from fbod.media.letterbox import GREY, Letterbox
-from fbod.models import Detector
 from fbod.storage.formats import FORMAT_VERSION
 from fbod.storage.outputs import output, refuse_foreign
 from fbod.synthetic.scenes import Scene
@@ -27,20 +28,31 @@ TIED_SHARE = 0.1  # of the detections: rounding may settle a tie between neighbo
 class Deployed(nn.Module):
     """From one window of uint8 frames to its detections, and every anchor's scores and box."""
 
-    def __init__(self, detector: Detector, size: tuple[int, int]) -> None:
+    def __init__(self, runner: Runner, size: tuple[int, int]) -> None:
         super().__init__()
-        self.detector, self._size = detector, size
+        self.detector, self.namer, self._size = runner.detector, runner.namer, size
+        self._calibration, self._least = runner.calibration, runner.least_score
 
     def forward(self, window: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         prediction = self.detector(self.detector.encode(window.float()))
         candidates = self.detector.candidates(prediction)[0, :, :6]
+        scores = prediction.logits.sigmoid()
+        if self._calibration:
+            candidates, scores = (
+                self._calibration.in_candidates(candidates),
+                self._calibration(scores),
+            )
         spacing = 8 * max(self._size)  # small enough for float32
         kept = candidates[nms_by_class(candidates, self.detector.nms_iou, spacing)]
-        kept = kept[
-            (kept[:, 4] > MIN_SCORE) & (torch.ones_like(kept[:, 4]).cumsum(0) <= MAX_DETECTIONS)
-        ]
+        most = MOST_NAMED if self.namer else MAX_DETECTIONS
+        kept = kept[(kept[:, 4] > self._least) & (torch.ones_like(kept[:, 4]).cumsum(0) <= most)]
+        if self.namer:  # with one box more, since a network cannot take none
+            boxes = torch.cat([kept[:, :4], torch.tensor([[0.0, 0, 8, 8]])])
+            torch._check(boxes.shape[0] > 0)
+            classes = self.namer(window[0], boxes).argmax(1, keepdim=True)[:-1]
+            kept = torch.cat([kept[:, :5], classes.float()], 1)
         boxes = prediction.boxes.flatten(1, -2)
-        return kept, prediction.logits.sigmoid().reshape(1, boxes.shape[1], -1), boxes
+        return kept, scores.reshape(1, boxes.shape[1], -1), boxes
 
 
 def export_onnx(model: TrainedModel, path: Path) -> tuple[float, float]:
@@ -54,7 +66,7 @@ def export_onnx(model: TrainedModel, path: Path) -> tuple[float, float]:
     onnxruntime.disable_telemetry_events()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     runner = model.runner(torch.device("cpu"))
-    deployed = Deployed(runner.detector, model.size).eval()
+    deployed = Deployed(runner, model.size).eval()
     traced_on, checked_on = (_made_up_window(model, seed) for seed in range(2))
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         expected = [each.numpy() for each in deployed(checked_on)]
@@ -79,18 +91,21 @@ def export_onnx(model: TrainedModel, path: Path) -> tuple[float, float]:
             f"{path}: not written. In onnxruntime the scores are off by {errors[0]:.2g} "
             f"and the corners by {errors[1]:.2g} pixels."
         )
-    candidates = runner.candidates(checked_on)
-    detected = candidates[survivors(candidates, runner.detector.nms_iou)][:, :6].numpy()
-    if max(_unmatched(detections, detected), _unmatched(detected, detections)) > TIED_SHARE:
+    candidates, least = runner.candidates(checked_on), runner.least_score
+    detected = candidates[survivors(candidates, runner.detector.nms_iou, least)][:, :6].numpy()
+    if runner.namer and len(detected := detected[:MOST_NAMED]):
+        detected[:, 5] = runner.votes(checked_on[0], detected[:, :4]).argmax(1)
+    lacking = _unmatched(detections, detected, least), _unmatched(detected, detections, least)
+    if max(lacking) > TIED_SHARE:
         raise InputError(f"{path}: not written. In onnxruntime its detections are not detect's.")
     with output(path) as draft:
         draft.write_bytes(content)
     return float(errors[0]), float(errors[1])
 
 
-def _unmatched(detections: np.ndarray, others: np.ndarray) -> float:
+def _unmatched(detections: np.ndarray, others: np.ndarray, least: float) -> float:
     """Return the share of (any, 6) `detections`, clear of the score cut, that `others` lack."""
-    clear = detections[detections[:, 4] > MIN_SCORE + SCORE_TOLERANCE]
+    clear = detections[detections[:, 4] > least + SCORE_TOLERANCE]
     limits = [PIXEL_TOLERANCE] * 4 + [SCORE_TOLERANCE, 0]
     matched = (np.abs(clear[:, None] - others) <= limits).all(-1).any(-1)
     return float((~matched).sum() / max(1, len(clear)))

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
@@ -14,7 +14,11 @@ from fbod.batching.frameset import FrameSet
 from fbod.diagnostics import Diagnostics
 from fbod.evaluation.evaluate import evaluate
 from fbod.evaluation.metrics import CONFIDENT, Matches, Protocol
-from fbod.inference.pipeline import DetectionPipeline, Detections
+from fbod.inference.calibration import Calibration
+from fbod.inference.events import Event
+from fbod.inference.following import Detections, ended_events
+from fbod.inference.mask import Mask
+from fbod.inference.pipeline import DetectionPipeline
 from fbod.inference.runner import Runner, Weights
 from fbod.labels.clip import Clip
 from fbod.labels.labelled_frames import LabelledFrames
@@ -25,13 +29,15 @@ from fbod.media.live import Stream
 from fbod.media.sources import Source, footage_at, is_live
 from fbod.models import MODELS, Detector, ModelSpec
 from fbod.models.average import Average
+from fbod.models.namer import Namer
 from fbod.runtime.device import best_device
 from fbod.storage.formats import read_json, read_tensors, write_json, write_tensors
 from strategies import Share
 from strategies.checks import checked
 from strategies.errors import InputError
 
-APART = ("model", "peers", "studied", "labelled")  # the other fields are as they are in model.json
+NAMER = "namer.safetensors"
+APART = ("model", "peers", "namer", "studied", "labelled")  # the others are in model.json as is
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ class TrainedModel:
     protocol: Protocol = "standard"
     names: Annotated[list[str], Len(1, 10_000)] = field(default_factory=lambda: ["object"])
     classifiers: Annotated[int, Interval(ge=1, le=2)] = 1
-    threshold: Share = CONFIDENT  # the score with the best F1 on the selection clips
+    threshold: Share = CONFIDENT  # the score at which F1 should be best
     stills: bool = False  # whether it was trained on still images
     scale: Annotated[float, Gt(0)] | None = None  # the least by which its frames were resized
     # The discrepancy of its heads or peers that counts as uncertainty, with its parameters.
@@ -52,6 +58,8 @@ class TrainedModel:
     labelled: LabelledFrames = field(default_factory=LabelledFrames)  # in its data set
     studied: LabelledFrames = field(default_factory=LabelledFrames)  # trained or selected on
     averaged: bool = False  # whether it detects with the mean of all peers, not with one
+    namer: Weights | None = None  # which tells `names` apart, if the detector cannot
+    calibration: Calibration | None = None
 
     @property
     def context(self) -> TemporalContext:
@@ -66,29 +74,29 @@ class TrainedModel:
         numbers = range(len(self.peers)) if self.averaged else [self.detecting_peer]
         detectors = [self._detector(number) for number in (numbers if peer is None else [peer])]
         detector = Average(detectors) if detectors[1:] else detectors[0]
-        return Runner(detector.eval(), device or best_device())
+        runner = Runner(detector.eval(), device or best_device())
+        runner.calibration = self.calibration
+        if self.namer:
+            runner.namer = Namer(len(self.names)).to(runner.device)
+            runner.namer.load_state_dict(self.namer)
+        return runner
 
     def _detector(self, peer: int) -> Detector:
         detector = self.model.build(0, len(self.names), self.classifiers)
         detector.load_state_dict(self.peers[peer])
         return detector
 
-    def averaged_if_better(
-        self, selection: FrameSet, alone: Matches, metric: str, count: int | None = None
-    ) -> "TrainedModel":
-        """`alone` is what its detecting peer found in `count` frames of `selection`."""
-        if len(self.peers) == 1:
-            return self
-        averaged = replace(self, averaged=True)
-        (together,) = evaluate([averaged.runner()], selection, count)
-        is_better = together.metrics(self.protocol)[metric] > alone.metrics(self.protocol)[metric]
-        return replace(averaged, threshold=together.best_cut()) if is_better else self
-
     def pipeline(
-        self, confidence: float | None = None, tiled: bool | None = None
+        self,
+        confidence: float | None = None,
+        tiled: bool | None = None,
+        mask: Path | str | None = None,
     ) -> DetectionPipeline:
         cut = self.threshold if confidence is None else checked(Share, confidence, "confidence")
-        return DetectionPipeline(self.runner(), self.size, self.names, cut, tiled, self.scale)
+        watched = Mask.read(Path(mask)) if mask else None
+        return DetectionPipeline(
+            self.runner(), self.size, self.names, cut, tiled, self.scale, watched
+        )
 
     def sources(self, target: str | Path, diagnostics: Diagnostics) -> Sequence[Source]:
         return [Stream.open(str(target))] if is_live(target) else self.footage(target, diagnostics)
@@ -97,11 +105,19 @@ class TrainedModel:
         return footage_at(Path(path), self.stills or not self.context.reach, diagnostics)
 
     def detect(
-        self, target: str | Path, confidence: float | None = None, tiled: bool | None = None
+        self,
+        target: str | Path,
+        confidence: float | None = None,
+        tiled: bool | None = None,
+        mask: Path | str | None = None,
     ) -> Iterator[Detections]:
         """Yield each frame's detections in a video, an image, a folder or a live stream."""
         sources = self.sources(target, Diagnostics())
-        return self.pipeline(confidence, tiled).in_sources(sources, Diagnostics())
+        return self.pipeline(confidence, tiled, mask).in_sources(sources, Diagnostics())
+
+    def events(self, target: str | Path, **options: Any) -> Iterator[Event]:
+        """Yield each event when it has ended. `options` are those of `detect`."""
+        return ended_events(self.detect(target, **options))
 
     def frames(self, clips: Sequence[Clip]) -> FrameSet:
         return FrameSet([clip.numbered(self.names) for clip in clips], self.size, len(self.names))
@@ -125,11 +141,13 @@ class TrainedModel:
             read_json(Path(folder, "model.json"))
         for number, weights in enumerate(self.peers):
             write_tensors(Path(folder, f"peer-{number}.safetensors"), weights)
+        if self.namer:
+            write_tensors(Path(folder, NAMER), self.namer)
         spans = {"spans": self.labelled.spans, "studied": self.studied.spans}
         write_json(Path(folder, "labelled.json"), spans)
         built = {"model": self.model.name, "options": self.model.options, "peers": len(self.peers)}
         details = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in APART}
-        write_json(Path(folder, "model.json"), built | details)
+        write_json(Path(folder, "model.json"), built | details | {"namer": bool(self.namer)})
 
 
 def load_model(folder: Path | str) -> TrainedModel:
@@ -153,6 +171,7 @@ def load_model(folder: Path | str) -> TrainedModel:
             peers=[
                 read_tensors(Path(folder, f"peer-{n}.safetensors")) for n in range(stored["peers"])
             ],
+            namer=read_tensors(Path(folder, NAMER)) if stored.get("namer") else None,
             labelled=LabelledFrames(spans.get("spans", {})),
             studied=LabelledFrames(spans.get("studied", {})),
             **details,

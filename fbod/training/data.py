@@ -73,7 +73,7 @@ class TrainingData:
             trained_on = ((c.footage, np.array(frames[c.name])) for c in self.dataset.train)
             selected_on = LabelledFrames.in_clips(self.dataset.selection)
             studied = LabelledFrames.of(trained_on) | selected_on
-        return replace(model, studied=studied, labelled=studied | self._tested)
+        return replace(model, studied=studied | model.studied, labelled=studied | self._tested)
 
     @cached_property
     def _all_studied(self) -> LabelledFrames:

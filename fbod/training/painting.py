@@ -37,6 +37,8 @@ class PaintedLoader(BatchLoader):
         device: torch.device,
         side: float,
     ) -> None:
+        if recipe.augmentation == "scaled":  # a zoom would leave the painted boxes behind
+            recipe = replace(recipe, augmentation="upright")
         super().__init__(
             survey_of(frames), replace(recipe, crop=recipe.crop or CROP), context, device
         )

@@ -11,11 +11,13 @@ from torch import Tensor
 from fbod.evaluation import metrics
 from fbod.evaluation.metrics import Matches
 from fbod.inference.runner import Weights
+from fbod.labels.labelled_frames import LabelledFrames
 from fbod.media.letterbox import Letterbox
 from fbod.models import ModelSpec
 from fbod.models.recipe import Recipe
 from fbod.trained.model import TrainedModel
 from fbod.training.data import TrainingData
+from fbod.training.earlier import earlier_model
 from fbod.training.grades import EASY_SHARE, grades_from_confidence, grading_epochs
 from fbod.training.loop import Stage
 from fbod.training.trainer import Prior, Trainer
@@ -106,6 +108,7 @@ class Pipeline:
     ) -> TrainedModel:
         """`selection` holds each peer's matches on the selection clips."""
         peer = better_peer([matches.metrics(protocol) for matches in selection], metric)
+        earlier = earlier_model(self.trainer.model)
         return TrainedModel(
             model=self.trainer.model,
             size=data.size,
@@ -118,6 +121,8 @@ class Pipeline:
             threshold=selection[peer].best_cut(),
             stills=data.dataset.stills,
             scale=min(Letterbox(c.footage.size, data.size).scale for c in data.dataset.train),
+            studied=earlier.studied if earlier else LabelledFrames(),
+            namer=self.trainer.namer_weights(),
         )
 
     def _grades(self, grader: PriorSpec | None) -> Tensor:

@@ -12,12 +12,15 @@ from fbod.batching.frameset import FrameSet
 from fbod.inference.runner import Weights
 from fbod.media.boxes import sizes
 from fbod.models import ModelSpec
+from fbod.models.namer import Namer
 from fbod.models.recipe import Recipe
 from fbod.runtime.seeds import derive_seed
 from fbod.training.box_weights import BoxWeights
+from fbod.training.earlier import carried_over, earlier_model
 from fbod.training.learner import Learner
 from fbod.training.loader import BatchLoader
 from fbod.training.loop import Epoch, Stage, run_epochs
+from fbod.training.naming import namer_for
 from fbod.training.painting import PaintedLoader
 from fbod.training.scoring import score_boxes
 from strategies import Strategy
@@ -72,7 +75,19 @@ class Trainer:
                 capture=self._capture,
             )
             self._learners.append(learner)
+        for learner in self._learners:
+            learner.namer = self.namer()
         return self._learners[:count]
+
+    def namer(self) -> Namer | None:
+        detector = self.model.meta_model()
+        if self.frames.classes == 1 or detector.many_classes:
+            return None
+        return namer_for(self.frames, self._recipe.crop, detector.context, self.device)
+
+    def namer_weights(self) -> Weights | None:
+        namer = self.namer()
+        return {name: each.cpu() for name, each in namer.state_dict().items()} if namer else None
 
     def prior_stage(
         self, epochs: int, seed: int, peer: int, easy_by: Tensor | None = None
@@ -116,7 +131,10 @@ class Trainer:
         heads = self.frames.classes, self.classifiers
         detector = self.model.build(derive_seed(seed, "weights", peer), *heads)
         detector.pretrain()
-        return detector.state_dict()
+        earlier = earlier_model(self.model)
+        return (
+            carried_over(earlier, peer, detector.state_dict()) if earlier else detector.state_dict()
+        )
 
     def _loader_of(self, frames: FrameSet) -> BatchLoader:
         return BatchLoader(frames, self._recipe, self.model.meta_model().context, self.device)

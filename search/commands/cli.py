@@ -41,6 +41,10 @@ DataKeys = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A key of `data`, as in data.format=coco."),
 ]
+Confidence = Annotated[
+    float | None, Option(min=0, max=1, metavar="C", help="Default: the model's threshold.")
+]
+Mask = Annotated[Path | None, Option(metavar="IMAGE", help="Report nothing where it is black.")]
 Table = Annotated[Path, Option(metavar="FILE.csv", help="The table to write.")]
 
 
@@ -192,6 +196,7 @@ def evaluate(
     model: Model,
     data: Data,
     as_json: AsJson = False,
+    confidence: Confidence = None,
     plugins: Plugins = None,
     keys: DataKeys = None,
 ) -> None:
@@ -200,7 +205,7 @@ def evaluate(
     from search.config.experiment import read_data_keys
 
     trained, given = _load(model, plugins), read_data_keys(data, keys or [])
-    evaluate(trained, data, given, as_json, _console())
+    evaluate(trained, data, given, confidence, as_json, _console())
 
 
 @app.command()
@@ -210,9 +215,7 @@ def detect(
         str, Argument(metavar="VIDEO", help="A video, image, folder, stream URL or camera number.")
     ],
     output: Table,
-    confidence: Annotated[
-        float | None, Option(min=0, max=1, metavar="C", help="Default: the model's threshold.")
-    ] = None,
+    confidence: Confidence = None,
     tile: Annotated[
         bool | None,
         Option(help="Search tiles at full resolution. Default: also tile larger frames."),
@@ -222,13 +225,35 @@ def detect(
     events: Annotated[
         Path | None, Option(metavar="DIR", help="Link detections into events, with thumbnails.")
     ] = None,
+    mask: Mask = None,
     plugins: Plugins = None,
 ) -> None:
     """Find objects in new footage."""
     from search.commands.detect import Outputs, detect
 
     outputs = Outputs(output, annotated, coco, events)
-    _fail(detect(_load(model, plugins), video, outputs, confidence, tile, _console()))
+    _fail(detect(_load(model, plugins), video, outputs, confidence, tile, mask, _console()))
+
+
+@app.command()
+def review(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model, or a search's folder.")],
+    output: Annotated[Path, Option(metavar="FILE.html", help="The page to write.")],
+    footage: Annotated[
+        Path | None, Argument(metavar="[FOOTAGE]", help="Without it: the search's suspect labels.")
+    ] = None,
+    confidence: Confidence = None,
+    mask: Mask = None,
+    plugins: Plugins = None,
+) -> None:
+    """Write a page on which to accept, reject or name whole tracks."""
+    from search.commands.review import review_footage, review_suspects
+
+    if footage:
+        trained = _load(model, plugins)
+        _fail(review_footage(trained, footage, confidence, mask, output, _console()))
+    else:
+        review_suspects(model, output, _console())
 
 
 @app.command()

@@ -16,6 +16,8 @@ from fbod.trained.model import TrainedModel
 from search.commands.outputs import refuse_overwriting, require_empty
 from strategies.errors import InputError
 
+HELD_SECONDS, HELD_LIVE_SECONDS = 60.0, 1.0  # that a row waits for its track's name and verdict
+
 
 @dataclass(frozen=True)
 class Outputs:
@@ -35,11 +37,12 @@ def detect(
     outputs: Outputs,
     confidence: float | None,
     tiled: bool | None,
+    mask: Path | None,
     console: Console,
 ) -> list[str]:
     """Return what was wrong with any file that could not be read to its end."""
     diagnostics, live, started = Diagnostics(keep_going=True), is_live(target), time.perf_counter()
-    sources, pipeline = model.sources(target, diagnostics), model.pipeline(confidence, tiled)
+    sources, pipeline = model.sources(target, diagnostics), model.pipeline(confidence, tiled, mask)
     refuse_overwriting(outputs.table, outputs.video, outputs.coco, outputs.results)
     require_empty(outputs.events)
     frames = boxes = 0
@@ -51,8 +54,6 @@ def detect(
             )
         table = stack.enter_context((growing_output if live else output)(outputs.table))
         blocks = [writers.table(table, live)]
-        if outputs.video:
-            blocks.append(writers.annotated_video(outputs.video))
         if outputs.coco and outputs.results:
             coco = stack.enter_context(output(outputs.coco))
             blocks.append(writers.coco(coco, model.names, Path(target)))
@@ -60,6 +61,10 @@ def detect(
             blocks.append(writers.coco_results(results, model.names))
         if outputs.events:
             blocks.append(writers.events(outputs.events, live))
+        held = HELD_LIVE_SECONDS if live else HELD_SECONDS
+        blocks = [writers.settling(list(map(stack.enter_context, blocks)), held)]
+        if outputs.video:
+            blocks.append(writers.annotated_video(outputs.video))
         takers = list(map(stack.enter_context, blocks))
         try:
             for found in chain([first], stream):

@@ -11,6 +11,7 @@ from fbod.data.unseen import read_test_clips
 from fbod.diagnostics import Diagnostics
 from fbod.evaluation.detection import detect
 from fbod.evaluation.evaluate import truth_of
+from fbod.evaluation.event_figures import event_figures
 from fbod.evaluation.metrics import Matches
 from fbod.evaluation.operating import at_threshold
 from fbod.trained.model import TrainedModel
@@ -19,15 +20,23 @@ from search.store import legacy
 from search.wording import PROTOCOLS, first_few
 
 
-def evaluate(model: TrainedModel, path: Path, data: Data, as_json: bool, console: Console) -> None:
-    diagnostics = Diagnostics()
+def evaluate(
+    model: TrainedModel,
+    path: Path,
+    data: Data,
+    confidence: float | None,
+    as_json: bool,
+    console: Console,
+) -> None:
+    diagnostics, runner = Diagnostics(), model.runner()
+    threshold = model.threshold if confidence is None else confidence
     classes = data.classes or model.label_names
     clips = read_test_clips(
         path, classes, model.studied, diagnostics, legacy.hold_out, **data.layout
     )
     frames = model.frames(clips)
     windows = np.arange(len(frames))
-    (found,), truth = detect([model.runner()], frames, windows), truth_of(frames, windows)
+    (found,), truth = detect([runner], frames, windows), truth_of(frames, windows)
     matches = Matches.of(found, truth)
     metrics, by_grade = matches.defined_metrics(model.protocol), matches.recall_by_grade()
     by_class = {
@@ -35,7 +44,8 @@ def evaluate(model: TrainedModel, path: Path, data: Data, as_json: bool, console
         for number, name in enumerate(model.names)
         if (own := matches.of_class(number)).boxes.any()
     }
-    operating = at_threshold(found, truth, frames, model.threshold, model.stills)
+    operating = at_threshold(found, truth, frames, threshold, model.stills)
+    operating |= event_figures(found[found["score"] > threshold], frames, runner, model.names)
     if as_json:
         details = {
             "recall_by_grade": by_grade,
@@ -59,12 +69,16 @@ def evaluate(model: TrainedModel, path: Path, data: Data, as_json: bool, console
     show(metrics)
     show({f"grade {grade}": r for grade, r in by_grade.items() if len(by_grade) > 1}, "  ")
     show({f"ap50 of {name}": ap for name, ap in by_class.items() if len(model.names) > 1})
-    console.print(f"{PROTOCOLS[model.protocol]}\n\nAt its threshold of {model.threshold:.3f}:")
+    console.print(f"{PROTOCOLS[model.protocol]}\n\nAt a threshold of {threshold:.3f}:")
     show({name: operating[f"{name}_at_threshold"] for name in ("fdr", "recall")})
     show({f"{size} pixels": recall for size, recall in operating["recall_by_size"].items()}, "  ")
     show({"false alarms a frame": operating["false_alarms_per_frame"]})
     if (hourly := operating["false_alarms_per_hour"]) is not None:
         console.print(f"{'false alarms an hour':23} {hourly:,.0f}")
+    if (hourly := operating["false_events_per_hour"]) is not None:
+        console.print(f"{'false events an hour':23} {hourly:,.0f}")
+    shares = {"events found": "event_recall", "events named right": "events_named_right"}
+    show({name: operating[key] for name, key in shares.items() if operating[key] is not None})
 
 
 def _is_undefined(value: object) -> bool:

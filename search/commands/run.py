@@ -9,8 +9,10 @@ from pathlib import Path
 from rich.console import Console
 
 from fbod.data.dataset import ROLES
+from fbod.models.namer import backbone_file
 from fbod.runtime.process import prepare_process
 from fbod.runtime.threads import repeating
+from fbod.training.earlier import check_earlier
 from fbod.training.grades import grading_note
 from search.commands.conclusion import conclude, current_summary
 from search.commands.progress import ProgressDisplay
@@ -20,7 +22,7 @@ from search.planning.planner import Planner
 from search.results.early_best import EarlyBest
 from search.results.intervals import MIN_CLIPS
 from search.results.search_results import SearchResults
-from search.store.conditions import Condition, read_conditions
+from search.store.conditions import Condition, data_by_home, read_conditions
 from search.store.folder import SearchFolder
 from search.store.manifest import Manifest
 from search.tracking.mirrors import Mirrors
@@ -54,7 +56,7 @@ def run_search(
         resources = allocate(experiment, machines, size)
         context = SearchContext(
             folder=folder,
-            data={h: d for each in conditions for h, d in zip(each.homes, each.folds, strict=True)},
+            data=data_by_home(conditions),
             plugins=experiment.plugins,
             weight_files=experiment.files,
             protocol=experiment.evaluation.protocol,
@@ -176,7 +178,12 @@ def _check_and_describe(condition: Condition, is_first: bool, console: Console) 
 def _prepare(condition: Condition, console: Console) -> None:
     """What is missing or damaged shows here, before the folder holds anything."""
     for setting in condition.experiment.settings:
-        setting.model.meta_model().fetch()
+        (detector := setting.model.meta_model()).fetch()
+        if condition.data.dataset.names[1:] and not detector.many_classes:
+            backbone_file()
+    models = {repr(each.model): each.model for each in condition.experiment.settings}.values()
+    for note in {note for m in models for note in check_earlier(m, condition.data.dataset.test)}:
+        console.print(note)
     with console.status("Decoding the footage"):
         for data in condition.folds:
             data.prepare(condition.experiment.crops)

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,7 +51,7 @@ def write_starter(audit: Audit, data: Path, options: dict[str, Any], file: Path)
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters["yaml"] = json.dumps  # a user's names stay text
+    templates.filters["yaml"] = partial(json.dumps, default=str)  # a user's names stay text
     text = templates.get_template("starter.yaml.jinja").render(
         name=printable(data.resolve().stem)[:80] or "footage",
         path=os.path.relpath(data.resolve(), file.resolve().parent),

@@ -58,7 +58,10 @@ class Entry:
             parameters["pick"] = picked_by
         name = value("model", DEFAULT_MODEL)
         options = MODELS[name].parameters.items()
-        model = ModelSpec(name, {key: value(f"model.{key}", p.default) for key, p in options})
+        chosen = {key: value(f"model.{key}", p.default) for key, p in options}
+        if chosen.get("weights", "") is None and MODELS[name].parameters["weights"].default is None:
+            del chosen["weights"]  # starting afresh is no setting of its own
+        model = ModelSpec(name, chosen)
         usual = self.adapt(model.meta_model().recipe)
         recipe = {
             f.name: value(f"training.{f.name}", getattr(usual, f.name)) for f in fields(Recipe)
@@ -77,7 +80,7 @@ class Entry:
         return self.setting(lambda key, *_: values[key])
 
     def files(self) -> dict[str, Path]:
-        """Return the files of weights that it may start from, by key and position."""
+        """Return the files or folders of weights that it may start from, by key and position."""
         choices = enumerate(self.space.get("model.weights", Choice([])).examples)
         return {f"model.weights.{n}": Path(v) for n, v in choices if Path(str(v)).is_absolute()}
 

@@ -70,6 +70,8 @@ class Data:
     first_frame: Literal[0, 1] | None = None
     box: BoxSide | None = None
     groups: list[list[str]] | None = None
+    corrections: list[Path] | None = None
+    negatives: list[Path] | None = None
     max_frames: MaxFrames = MAX_TRAINING_FRAMES
 
     def __post_init__(self) -> None:

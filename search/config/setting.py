@@ -5,7 +5,7 @@ from typing import Any
 
 from fbod.active.cycles import Labelling
 from fbod.models import ModelSpec
-from fbod.models.recipe import Recipe
+from fbod.models.recipe import PriorBoxes, Recipe
 from search.config.plugins import code_version
 from strategies import Strategy, make_strategy
 from strategies.registry import DISCREPANCIES
@@ -15,7 +15,7 @@ from strategies.registry import DISCREPANCIES
 class Setting:
     strategy: str
     parameters: dict[str, Any]
-    prior: str
+    prior: PriorBoxes
     model: ModelSpec
     recipe: Recipe
     labelling: Labelling | None = None

@@ -7,8 +7,10 @@ from itertools import count, product
 from search.config.setting import Setting
 from search.planning.cost import guessed_cost
 from search.planning.halving import Halving
-from search.store.conditions import Condition
+from search.store.conditions import Condition, data_by_home
 from search.store.jobs import Job, Result, Trial, TrialJob
+
+COSTED_TRIALS = 27  # enough for halving to have all its rungs
 
 
 def search_jobs(condition: Condition, label: str, settings: Sequence[Setting]) -> list[TrialJob]:
@@ -37,15 +39,13 @@ class Workload:
     """`wanted` has each condition's count of search trials by label, which may change."""
 
     def __init__(self, conditions: list[Condition], wanted: list[dict[str, int]]) -> None:
-        self._data = {
-            h: d for each in conditions for h, d in zip(each.homes, each.folds, strict=True)
-        }
+        self._data = data_by_home(conditions)
         self._costs: dict[str, float] = {}
         self._wanted = {each.name: own for each, own in zip(conditions, wanted, strict=True)}
         self._search_trial, reruns = {}, []
         for each in conditions:
             for label, (typical, *_) in each.experiment.corners.items():
-                some = [typical] * min(self._wanted[each.name][label], 27)
+                some = [typical] * min(self._wanted[each.name][label], COSTED_TRIALS)
                 costs = map(self._guess, search_jobs(each, label, some))
                 self._search_trial[each.name, label] = sum(costs) / len(some)
                 reruns += rerun_jobs(each, label, typical, each.experiment.search.confirm_seeds)

@@ -35,7 +35,10 @@ def check_labels(results: SearchResults, data: SearchData | None) -> dict[str, A
     rows, boxes = suspects.suspects_in(tables, repaired)
     if data:
         footage = {clip.name: clip.footage for clip in data.dataset.train}
-        rows = [row | {"path": str(footage[row["clip"]].file_of(row["frame"]))} for row in rows]
+        labels, names = np.concatenate([c.objects for c in data.dataset.train]), data.dataset.names
+        for row in rows:
+            row["path"] = str(footage[row["clip"]].file_of(row["frame"]))
+            row["class"] = labels["name"][row["box_id"]] if "box_id" in row else names[row["class"]]
     if data or not folder.suspects.exists():
         with output(folder.suspects) as draft:
             write_csv(draft, suspects.COLUMNS, rows)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fbod.labels.clip import Clip
-from fbod.media.boxes import sizes
+from fbod.media.boxes import overlaps
 from search.report.pictures import FALSE, LABEL, TRUE, thumbnails
 from search.results.delivery import Delivery
 
@@ -54,19 +54,13 @@ def _missed(hits: np.ndarray, clips: Sequence[Clip]) -> np.ndarray:
         )
         for hit, start, end in zip(own, starts, ends, strict=True):
             near = labels[start:end]
-            overlaps = _iou(hit["corners"], near["corners"]) * (near["class"] == hit["class"])
-            free[start + (overlaps * free[start:end]).argmax()] = False
+            shares = overlaps(hit["corners"], near["corners"]) * (near["class"] == hit["class"])
+            free[start + (shares * free[start:end]).argmax()] = False
         records = np.zeros(free.sum(), hits.dtype)
         records["clip"], records["frame"] = number, labels["frame"][free]
         records["corners"] = labels["corners"][free]
         missed.append(np.roll(records, len(records) // 2))  # a clip's first frames are not typical
     return np.concatenate(sorted(missed, key=len, reverse=True))
-
-
-def _iou(box: np.ndarray, others: np.ndarray) -> np.ndarray:
-    sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
-    shared = sides.clip(min=0).prod(1)
-    return shared / (sizes(box).prod() + sizes(others).prod(1) - shared)
 
 
 def _varied(records: np.ndarray) -> np.ndarray:

@@ -26,8 +26,8 @@ def thumbnails(shown: Sequence[tuple[Clip, int, np.ndarray, Colour]]) -> list[st
     images, found = _read([(clip, frame) for clip, frame, *_ in shown]), []
     for (*_, box, colour), image in zip(shown, images, strict=True):
         patch, corners = thumbnail(image, box)
-        _draw(patch, corners, colour)
-        found.append(_data_uri(patch))
+        draw(patch, corners, colour)
+        found.append(data_uri(patch))
     return found
 
 
@@ -48,10 +48,10 @@ def contact_sheet(clips: Sequence[Clip]) -> np.ndarray | None:
                 )
                 tile = np.ascontiguousarray(fit.planes(image)[::-1].transpose(1, 2, 0))
                 for corners in fit.to_input(boxes["corners"]):
-                    _draw(tile, corners, FALSE)
+                    draw(tile, corners, FALSE)
                 smallest = min(boxes["corners"], key=lambda box: max(box[2:] - box[:2]))
                 patch, corners = thumbnail(image, smallest)
-                _draw(patch, corners, FALSE)
+                draw(patch, corners, FALSE)
                 tile[-INSET:, -INSET:] = cv2.resize(patch, (INSET, INSET))
                 tile[:18] //= 3
                 cv2.putText(tile, f"{clip.name[-28:]} #{frame}", (4, 13), 0, 0.42, LABEL)
@@ -79,11 +79,11 @@ def _read(frames: list[tuple[Clip, int]]) -> list[np.ndarray]:
     return [images[id(clip)][frame] for clip, frame in frames]
 
 
-def _draw(image: np.ndarray, box: np.ndarray, colour: Colour) -> None:
+def draw(image: np.ndarray, box: np.ndarray, colour: Colour) -> None:
     x1, y1, x2, y2 = box.round().astype(int).tolist()
     cv2.rectangle(image, (x1, y1), (x2, y2), colour)
 
 
-def _data_uri(image: np.ndarray) -> str:
+def data_uri(image: np.ndarray) -> str:
     jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 88])[1]
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg.tobytes()).decode()}"

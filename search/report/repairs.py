@@ -13,12 +13,13 @@ import torch
 
 from fbod.data.dataset import Dataset
 from fbod.labels.clip import Clip
-from fbod.models.geometry import iou
+from fbod.media.boxes import iou
 from fbod.storage.formats import read_table
 from fbod.training.relabelling import CORNERS, boxes_by_peer
 from strategies.boxes import NEW, Boxes
 
 LOOSE_IOU = 0.5  # a detection of the repaired box would count as false against the label
+MOVED = [f"moved_{corner}" for corner in CORNERS]
 COLUMNS = ["video", "frame", *CORNERS, "class", "grade", "ignored", "split"]
 
 Row = dict[str, Any]
@@ -72,7 +73,14 @@ class Repairs:
         missing = missing[missing.score.argsort(descending=True, stable=True)]
         return [
             *(row | {"kind": "false"} for row in self.labels.take(false).to_pylist()),
-            *(row | {"kind": "loose"} for row in self.labels.take(loose).to_pylist()),
+            *(
+                row | {"kind": "loose"} | dict(zip(MOVED, moved, strict=True))
+                for row, moved in zip(
+                    self.labels.take(loose).to_pylist(),
+                    self._moved.numpy()[loose].tolist(),
+                    strict=True,
+                )
+            ),
             *(row | {"kind": "missing"} for row in self._rows(missing)),
         ]
 

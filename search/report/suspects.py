@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from fbod.evaluation.metrics import CONFIDENT
 from fbod.storage.formats import read_table
-from search.report.repairs import Repairs, Row
+from search.report.repairs import MOVED, Repairs, Row
 
 BOX_COLUMNS = ["box_id", "clip", "frame", "x1", "y1", "x2", "y2", "grade"]
-COLUMNS = [*BOX_COLUMNS, "mean_confidence", "highest_confidence", "kind", "path"]
+COLUMNS = [*BOX_COLUMNS, "mean_confidence", "highest_confidence", "kind", "path", "class", *MOVED]
 
 
 def suspects_in(tables: Iterable[Path], repairs: Repairs | None) -> tuple[list[Row], int]:

@@ -31,6 +31,6 @@ class EarlyBest:
         with suppress(InputError, OSError):  # the leader may be overtaken and tidied away meanwhile
             results, ended = SearchResults(self.folder, self.manifest), len(self.ended)
             if results.entries and (number := results.winner[0].number) != self._written:
-                write_best(results, self.data, self.plugins, may_average=False)
+                write_best(results, self.data, self.plugins, final=False)
                 self._written = number
             self._seen = ended if results.entries else 0

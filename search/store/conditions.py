@@ -45,6 +45,10 @@ class Condition:
         return replace(job, plan=trial.plan(job.recipe, data.dataset.graded))
 
 
+def data_by_home(conditions: list[Condition]) -> dict[str, SearchData]:
+    return {h: d for each in conditions for h, d in zip(each.homes, each.folds, strict=True)}
+
+
 def read_conditions(experiment: Experiment, folder: SearchFolder) -> list[Condition]:
     """What the file leaves to the defaults stays as the folder's search began."""
     stored = Manifest.read(folder) if folder.manifest.exists() else None

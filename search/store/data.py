@@ -36,7 +36,7 @@ class SearchData(TrainingData):
         path = config.synthetic.folder() if config.synthetic else config.path
         labelled = legacy.read_dataset(Path(str(path)), config, first_format)
         labelled = legacy.dataset(
-            labelled if many_classes else labelled.as_one_class(), first_format
+            labelled if many_classes else labelled.merged_if_listed(), first_format
         )
         step = config.frame_step or (_usual_step(labelled) if may_thin else 1)
         dataset = _as_asked(labelled, replace(config, frame_step=step), first_format)

@@ -22,7 +22,7 @@ from strategies.errors import InputError
 
 LOCK = ".lock"
 # What a job's training writes in its folder.
-WEIGHT_FILES = r"(model|labelled)\.json|(weights|peer-\d+)\.safetensors"
+WEIGHT_FILES = r"(model|labelled)\.json|(weights|namer|peer-\d+)\.safetensors"
 WORK_FILES = (
     rf"{WEIGHT_FILES}|(result|curve|cycles)\.json|checkpoint\.safetensors"
     r"|(scores|delivered|(selection|test|pool)(-cycle)?(-\d+)+)\.arrow"
@@ -170,6 +170,9 @@ class SearchFolder:
 
     def prior_scores(self, job: str) -> Path:
         return self.path / job / "scores.arrow"
+
+    def on_all_clips(self, trial: Trial) -> Path:
+        return self.path / trial.name / "on-all-clips"
 
     def remove_checkpoints(self, job: str) -> None:
         self.checkpoint(job).unlink(missing_ok=True)

@@ -206,7 +206,10 @@ def _entry_terms(entry: Entry) -> Terms:
     }
     searched |= {key: asdict(dimension) for key, dimension in entry.searched.items()}
     code = {f"the code of {part.name}": code_version(part) for part in entry.parts()}
-    files = {key: content_key([path]) for key, path in entry.files().items()}
+    files = {
+        key: content_key(sorted(path.glob("peer-*.safetensors")) or [path])
+        for key, path in entry.files().items()
+    }
     for key in {"training.compile", *(key.rpartition(".")[0] for key in files)}:
         del fixed[key]  # a file counts by its content, wherever it lies
     return {"the strategy": entry.strategy} | fixed | searched | code | files

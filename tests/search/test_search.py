@@ -17,6 +17,8 @@ from mlflow import MlflowClient
 
 import fbod
 from benchmarks.faults import survivors
+from fbod.training.data import TrainingData
+from fbod.training.finishing import finished
 from search.store.folder import SearchFolder
 from search.tracking.database import database_uri
 from strategies import make_strategy
@@ -333,5 +335,5 @@ def test_python_trains_the_same_weights_and_threshold(output, tiny_dataset, name
     searched = fbod.load_model(output / "trials" / row["trial"])
     torch.testing.assert_close(ours.peers, searched.peers, rtol=0, atol=0)
     alone = searched.matches(tiny_dataset.selection)
-    searched = searched.averaged_if_better(searched.frames(tiny_dataset.selection), alone, "ap50")
+    searched = finished(searched, TrainingData(tiny_dataset, searched.size), alone, "ap50")
     assert (ours.threshold, ours.detecting_peer) == (searched.threshold, searched.detecting_peer)

@@ -1,7 +1,7 @@
 """A plain CSV of `video, frame, x1, y1, x2, y2`, perhaps with `class`, `grade` and `split`.
 
 An `ignored` of 1 marks a box that is neither object nor background. A table of points has `x` and
-`y` for the corners. TrackNet has one for each video, of its name.
+`y` for the corners. TrackNet has one for each video, of its name. A review's file has a `decision`.
 """
 
 import csv
@@ -13,10 +13,12 @@ from pathlib import Path
 
 from fbod.diagnostics import Diagnostics
 from fbod.labels.annotation import Annotation, Format, Label, frame_number
-from fbod.labels.clip import HARDEST_GRADE
+from fbod.labels.clip import ANY_CLASS, HARDEST_GRADE, NOTHING
 from fbod.labels.parsing import decoded, files_like, read_bytes
 from fbod.labels.split_names import words
-from fbod.media.files import Files, folded, split_named
+from fbod.media.files import Files, folded, split_named, stated_path
+from fbod.media.footage import IMAGE_SUFFIXES
+from fbod.storage.spreadsheets import as_typed
 
 CORNERS = ("x1", "y1", "x2", "y2")
 OF_BOXES, OF_POINTS = {"video", "frame", *CORNERS}, {"frame", "x", "y"}
@@ -45,7 +47,8 @@ def _read(path: Path, files: Files, diagnostics: Diagnostics) -> Iterator[Annota
             if any(map(row.get, CORNERS if "x1" in row else "xy")) and _number(
                 row.get("visibility") or "1"
             ):
-                labels.append(_label(row))
+                labels.append(_decided(row) if "decision" in row else _label(row))
+            video.reviewed = "decision" in row
             split = split_named([row.get("split", "")])
             if row.get("split") and (split is None or (video.split or split) != split):
                 raise ValueError("a video needs one split, of train, val and test")
@@ -60,7 +63,14 @@ def _read(path: Path, files: Files, diagnostics: Diagnostics) -> Iterator[Annota
             in_shares,
             None if is_its_own else split_named(words(path.stem)),
         )
-        yield video
+        if video.reviewed:
+            decided = {n: own for n, own in video.frames.items() if not all(b.ignored for b in own)}
+            is_image = stated_path(video.media).suffix.lower() in IMAGE_SUFFIXES
+            if is_image and decided.keys() - {0}:
+                raise ValueError(f"{video.media} is an image, so its frame must be 0")
+            video.frames, video.counts = decided, "image" if is_image else "position"
+        if video.frames:
+            yield video
 
 
 def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
@@ -95,7 +105,18 @@ def _label(row: dict[str, str]) -> Label:
     ignored = folded(row.get("ignored", "")) in ("1", "true", "yes")
     point = "x1" not in row
     corners = (_number(row[key]) for key in ("xyxy" if point else CORNERS))
-    return Label.of(corners, row.get("class", ""), int(grade), ignored, point=point)
+    return Label.of(corners, as_typed(row.get("class", "")), int(grade), ignored, point=point)
+
+
+def _decided(row: dict[str, str]) -> Label:
+    label, decision = _label(row), folded(row["decision"])
+    if decision in ("open", ""):
+        return label._replace(name=ANY_CLASS, ignored=True)
+    if decision in ("reject", "rejected"):
+        return label._replace(name=NOTHING)
+    if decision not in ("accept", "accepted"):
+        raise ValueError(f"the decision is {row['decision']!r}, not accept, reject or open")
+    return label
 
 
 def _number(cell: str) -> float:

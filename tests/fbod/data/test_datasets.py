@@ -82,11 +82,10 @@ def test_what_is_left_out_is_counted(folder):
     ]
 
 
-def test_several_classes_need_a_choice(folder):
+def test_several_classes_are_merged_only_if_they_are_listed(folder):
     (folder / LABEL).write_text(voc((11, 21, 30, 40), name="drone"))
-    assert read_dataset(folder).names == ["bird", "drone"]
-    with pytest.raises(InputError, match=r"bird, drone.*data\.classes"):
-        read_dataset(folder).as_one_class()
+    assert read_dataset(folder).merged_if_listed().names == ["bird", "drone"]
+    assert read_dataset(folder, ["bird", "drone"]).merged_if_listed().names == ["bird+drone"]
     assert 2 not in read_dataset(folder, ["Bird"]).train[0].boxes["frame"]
 
 

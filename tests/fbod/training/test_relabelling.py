@@ -11,13 +11,15 @@ from fbod.batching.frameset import FrameSet
 from fbod.batching.views import crops_around
 from fbod.data.dataset import with_unlabelled
 from fbod.data.label_noise import PLANTED, LabelNoise
-from fbod.models.geometry import iou
+from fbod.media.boxes import iou
 from fbod.storage.cache import cache_files
 from fbod.synthetic.dataset import Synthetic
 from fbod.trained.export import export_onnx
 from fbod.training import survey
 from fbod.training.box_weights import BoxWeights
 from fbod.training.checkpoint import resume_checkpoint, save_checkpoint
+from fbod.training.data import TrainingData
+from fbod.training.finishing import finished
 from fbod.training.loader import BatchLoader
 from fbod.training.painting import paint
 from fbod.training.relabelling import findings_of, relabelled_loaders
@@ -193,11 +195,11 @@ def test_a_painted_object_lies_at_the_middle_of_its_box():
 def test_the_average_of_peers_is_kept_only_if_it_is_better(tiny_model, tiny_dataset, tmp_path):
     good = fbod.load_model(tiny_model)
     poor = fbod.train(tiny_dataset, epochs=4, batch_size=8)
-    frames = good.frames(tiny_dataset.selection)
+    data = TrainingData(tiny_dataset, good.size)
 
     def chosen(model, other):
         pair = replace(model, peers=model.peers + other.peers)
-        return pair.averaged_if_better(frames, model.matches(tiny_dataset.selection), "ap50")
+        return finished(pair, data, model.matches(tiny_dataset.selection), "ap50")
 
     assert not chosen(good, good).averaged
     chosen(poor, good).save(tmp_path)

@@ -1,0 +1,113 @@
+"""Linking each frame's detections to tracks, and looking at each track now and then."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from fbod.inference.events import MIN_SIGHTINGS, Event
+from fbod.inference.runner import Runner
+from fbod.inference.windows import FrameWindow
+from fbod.media.sources import Source
+from fbod.media.tracks import PATIENCE_SECONDS, continuations
+
+LOOK_SECONDS = 0.25
+EARLY_LOOKS, LATER_NAMED = 8, 4  # after so many, only every so-manieth look names it
+
+
+@dataclass(frozen=True)
+class Detections:
+    """What was found in one frame, by falling score."""
+
+    source: Source
+    frame: int
+    image: np.ndarray  # BGR
+    boxes: np.ndarray  # (K, 4) corners in source pixels
+    scores: np.ndarray
+    classes: list[str]  # each track's name so far
+    seconds: float
+    tracks: list[Event] = field(default_factory=list)
+
+    @property
+    def path(self) -> str:
+        return str(self.source.file_of(self.frame))
+
+
+Found = tuple[FrameWindow, np.ndarray]  # with DETECTION records in source pixels
+
+
+def followed(frames: Iterable[Found], runner: Runner, names: list[str]) -> Iterator[Detections]:
+    """Holds only the tracks that are still going on."""
+    going_on: list[Event] = []
+    for window, records in frames:
+        for track in (track for track in going_on if not _goes_on(track, window)):
+            track.end()
+        going_on = [track for track in going_on if not track.over]
+        source, frame, seconds, image = window.source, window.frame, window.seconds, window.image
+        boxes, scores = records["corners"].copy(), records["score"].copy()
+        kinds = [0] * len(boxes) if runner.namer else records["class"].tolist()
+        known = {box: going_on[n] for n, box in continuations(going_on, boxes, kinds, seconds)}
+        for number, (box, kind) in enumerate(zip(boxes, kinds, strict=True)):
+            if number not in known:
+                known[number] = Event(source, frame, seconds, box, names[kind], kind=kind, box=box)
+                going_on.append(known[number])
+            known[number].see(frame, seconds, image, box, float(scores[number]))
+        tracks = [known[number] for number in range(len(boxes))]
+        due = list(filter(_is_due, tracks))
+        for track in due:
+            track.look(image)
+        if runner.namer:
+            _name(due, window, runner, names)
+        classes = [track.name for track in tracks]
+        yield Detections(source, frame, image, boxes, scores, classes, seconds, tracks)
+    for track in going_on:
+        track.end()
+
+
+class Endings:
+    """Tells of each track once, when the frames that it is shown have left that track behind."""
+
+    def __init__(self) -> None:
+        self._going_on: dict[Event, None] = {}
+
+    def by(self, found: Detections) -> list[Event]:
+        self._going_on |= dict.fromkeys(found.tracks)
+        ended = [
+            track
+            for track in self._going_on
+            if track.over and (track.source is not found.source or track.last <= found.frame)
+        ]
+        for track in ended:
+            del self._going_on[track]
+        return ended
+
+    def rest(self) -> list[Event]:
+        return list(self._going_on)
+
+
+def ended_events(frames: Iterable[Detections]) -> Iterator[Event]:
+    endings = Endings()
+    for found in frames:
+        yield from (track for track in endings.by(found) if track.counts)
+    yield from (track for track in endings.rest() if track.counts)
+
+
+def _goes_on(track: Event, window: FrameWindow) -> bool:
+    lately = window.seconds - track.end_seconds <= PATIENCE_SECONDS
+    return track.source is window.source and (lately or window.frame == track.last + 1)
+
+
+def _is_due(track: Event) -> bool:
+    waited = track.end_seconds - track.looked_seconds
+    return waited >= LOOK_SECONDS or track.sightings == MIN_SIGHTINGS
+
+
+def _name(due: list[Event], window: FrameWindow, runner: Runner, names: list[str]) -> None:
+    due = [track for track in due if track.looks <= EARLY_LOOKS or not track.looks % LATER_NAMED]
+    if due:
+        boxes = window.fit.to_input(np.array([track.box for track in due]))
+        votes = runner.votes(torch.as_tensor(np.array(window.planes)), boxes)
+        for track, own in zip(due, votes, strict=True):
+            track.votes = track.votes + own
+            track.name = names[np.argmax(track.votes)]
