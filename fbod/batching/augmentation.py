@@ -17,7 +17,7 @@ from fbod.media.boxes import centres, sizes
 from fbod.media.letterbox import GREY
 
 NOISE_OFFSETS = 2**20
-MOST_ZOOM = 1.5
+MOST_ZOOM, ZOOMED_SHARE = 1.5, 0.5
 NEARLY_SQUARE = 1.3  # a box's longer side over its shorter
 
 Encode = Callable[[Tensor], Tensor]
@@ -93,7 +93,9 @@ class ScaledAugmentation(RichAugmentation):
 
     def draw(self, views: Views, rng: np.random.Generator) -> Views:
         views, count = super().draw(views, rng), len(views)
-        scale = MOST_ZOOM ** (rng.uniform(-1, 1, (count, 1)) * (rng.random((count, 1)) < 0.5))
+        scale = MOST_ZOOM ** (
+            rng.uniform(-1, 1, (count, 1)) * (rng.random((count, 1)) < ZOOMED_SHARE)
+        )
         boxed = views.box_ids[:, :1] >= 0
         pivot = np.where(boxed, centres(views.boxes[:, 0]), np.divide(views.size, 2))
         shift = pivot * (1 - scale)

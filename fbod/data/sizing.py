@@ -23,9 +23,14 @@ def box_sides(clips: Sequence[Clip], size: tuple[int, int] | None = None) -> np.
     return sizes(np.concatenate([np.empty((0, 4)), *corners])).max(1)
 
 
-def large_side(clips: Sequence[Clip], size: tuple[int, int]) -> float:
-    """Return the side, in the input, that nine in ten boxes stay within."""
-    return float(np.percentile(box_sides(clips, size), 90))
+def object_sizes(clips: Sequence[Clip], size: tuple[int, int]) -> tuple[float, float]:
+    """Return the side, in the input, that nine in ten boxes stay within, and how much sides vary.
+
+    That is the ratio of a large clip's median to a small one's, which loose labels do not widen.
+    """
+    by_clip = [box_sides([clip], size) for clip in clips if len(clip.objects)]
+    small, large = np.percentile(list(map(np.median, by_clip)), [10, 90])
+    return float(np.percentile(np.concatenate(by_clip), 90)), float(large / small)
 
 
 def refuse_vanishing_boxes(clips: Sequence[Clip], size: tuple[int, int], notes: list[str]) -> None:

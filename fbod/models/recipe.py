@@ -14,6 +14,7 @@ WARM_UP_SHARE = 0.05
 EPOCH_DECAY = 0.95
 STEP_AT = 24 / 26  # the last two of MI-AOD's 26 passes
 SHORT_EPOCHS = 4
+VARIED = 2.0
 LEAST_STEPS = 2000  # on 40 frames, more steps gain more than more labels do
 
 PriorBoxes = Literal["all", "easy", "painted"]
@@ -61,9 +62,16 @@ class Recipe:
         warm = min(1.0, 0.1 + 0.9 * progress / WARM_UP_SHARE)
         return self.lr * warm * (1 + math.cos(math.pi * progress)) / 2
 
-    def fitting(self, object_side: float) -> "Recipe":
-        """A crop below twice the objects' size would show no surroundings."""
-        return replace(self, crop=self.crop and max(self.crop, 32 * math.ceil(object_side / 16)))
+    def fitting(self, side: float, variety: float = 1.0) -> "Recipe":
+        """Suit it to objects of up to `side`, whose large ones are `variety` times the small."""
+        # Where all boxes are alike, as around specks, a zoom only blurs their size.
+        zooms = self.augmentation == "upright" and variety >= VARIED
+        crop = self.crop and min(self.crop_for(side), self.crop + self.crop // 64 * 32)
+        return replace(self, crop=crop, augmentation="scaled" if zooms else self.augmentation)
+
+    def crop_for(self, side: float) -> int:
+        """A crop below twice the objects' size shows little of their surroundings."""
+        return max(self.crop or 0, 32 * math.ceil(side / 16))
 
     def shortened(self, times: int, windows: int) -> "Recipe":
         """The whole schedule in fewer steps. Each epoch scores all boxes, so it has few."""

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from fbod.data.dataset import MAX_TRAINING_FRAMES, Dataset
-from fbod.data.sizing import input_size, large_side
+from fbod.data.sizing import input_size, object_sizes
 from fbod.evaluation.evaluate import evaluate
 from fbod.inference.runner import Weights
 from fbod.media.letterbox import Side
@@ -84,8 +84,8 @@ def train(
     for note in dataset.notes[notes:] + check_earlier(spec, dataset.test):
         logging.getLogger("fbod").warning(note)
     data = TrainingData(dataset, input_size(dataset.train, size, []))
-    windows, side = data.windows("train"), large_side(dataset.train, data.size)
-    recipe = replace(spec.meta_model().recipe.fitting(side), **training)
+    windows, sizes = data.windows("train"), object_sizes(dataset.train, data.size)
+    recipe = replace(spec.meta_model().recipe.fitting(*sizes), **training)
     recipe = replace(recipe, prior_epochs=recipe.prior_epochs if strategy else 0)
     recipe = recipe.long_enough(windows, training)
     recipe.require_a_batch(windows)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from fbod.data.sizing import large_side
+from fbod.data.sizing import object_sizes
 from fbod.models.recipe import Recipe
 from search.config.entry import Entry
 from search.config.experiment import Experiment
@@ -13,7 +13,9 @@ from search.store.data import SearchData
 
 def with_defaults(experiment: Experiment, data: SearchData) -> Experiment:
     # Under a label budget, nothing may depend on labels that a trial has not been given.
-    side = 0.0 if experiment.labelling else large_side(data.dataset.train, data.size)
+    side, variety = (
+        (0.0, 1.0) if experiment.labelling else object_sizes(data.dataset.train, data.size)
+    )
     windows, budget = data.windows("train"), experiment.labelling
     windows = budget.sizes(windows)[-1] if budget else windows
 
@@ -21,10 +23,10 @@ def with_defaults(experiment: Experiment, data: SearchData) -> Experiment:
         given = [key.removeprefix("training.") for key in entry.space if "training." in key]
         entry = replace(
             entry,
-            adapt=partial(Recipe.fitting, object_side=side),
+            adapt=partial(Recipe.fitting, side=side, variety=variety),
             lengthen=partial(_lengthened, windows=windows, given=given, budget=bool(budget)),
         )
-        return legacy.entry(entry, given, data.windows("train"), data.first_format)
+        return legacy.entry(entry, given, data.windows("train"), side, data.first_format)
 
     entries = list(map(completed, experiment.entries))
     corners = {

@@ -118,8 +118,8 @@ def trial_model(
     return data.recorded_in(replace(model, names=data.dataset.names, threshold=threshold), picked)
 
 
-def entry(entry: Entry, given: list[str], windows: int, first_format: int) -> Entry:
-    """Format 1 did not suit a recipe to the data. Formats 2 and 3 added epochs, not steps."""
+def entry(entry: Entry, given: list[str], windows: int, side: float, first_format: int) -> Entry:
+    """Format 1 did not suit a recipe to the data. Formats 2 and 3 added epochs, and widened crops."""
     if first_format >= 4:
         return entry
     windows = entry.labelling.sizes(windows)[0] if entry.labelling else windows
@@ -132,7 +132,7 @@ def entry(entry: Entry, given: list[str], windows: int, first_format: int) -> En
         steps = recipe.total_steps(windows)
         times = 1 if {"epochs", "prior_epochs"} & set(given) else math.ceil(LEAST_STEPS / steps)
         prior_epochs, epochs = times * recipe.prior_epochs, times * recipe.epochs
-        return replace(entry.adapt(recipe), prior_epochs=prior_epochs, epochs=epochs)
+        return replace(recipe, crop=recipe.crop_for(side), prior_epochs=prior_epochs, epochs=epochs)
 
     as_then = {key: Choice([value]) for key, value in _later_parameters(entry.strategy).items()}
     return replace(entry, space=as_then | entry.space, adapt=adapt, lengthen=replace)
