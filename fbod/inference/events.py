@@ -13,6 +13,7 @@ from fbod.media.sources import Source
 from fbod.media.tracks import Track
 
 MIN_SIGHTINGS = 3
+BRIEF = 0.18  # seconds: an insect, or a flicker
 LOOKS_KEPT = 8  # a slow object needs seconds to move against the scenery
 FREE_LOOKS = 6  # in a row, after which it counts even if it perches for longer
 THUMBNAIL_SIDE = 128
@@ -41,13 +42,14 @@ class Event(Track):
     _earlier: deque[tuple[float, np.ndarray]] = field(
         default_factory=lambda: deque(maxlen=LOOKS_KEPT)
     )
-    _fixed: int = 0  # looks
+    _lead: int = 0  # of the looks in which it was free over those in which it was fixed
     _free_run: int = 0
 
     @property
     def counts(self) -> bool:
-        is_free = self._free_run >= FREE_LOOKS or 2 * self._fixed < self.looks - 1
-        return self.number is not None or (self.sightings >= MIN_SIGHTINGS and is_free)
+        is_free = self._free_run >= FREE_LOOKS or self._lead > 0
+        lasts = self.sightings >= MIN_SIGHTINGS and self.end_seconds - self.start_seconds > BRIEF
+        return self.number is not None or (lasts and is_free)
 
     def see(
         self, frame: int, seconds: float, image: np.ndarray, box: np.ndarray, score: float
@@ -58,16 +60,24 @@ class Event(Track):
             self.score, self.best_frame, self.best_box = score, frame, box
             self.thumbnail = thumbnail(image, box)[0]
 
-    def look(self, image: np.ndarray) -> None:
-        """Compare the last sighting's surroundings with earlier ones."""
+    def look(self, image: np.ndarray, before: np.ndarray | None) -> None:
+        """Compare the last sighting's surroundings with the track's earlier ones.
+
+        A false track may hop from twig to twig, so also with the same place in a frame `before`.
+        """
+        side, pairs = side_of(self.box), []
+        now = surroundings(image, self.box, side)
+        if before is not None:
+            pairs.append((now, surroundings(before, self.box, side)))
         if self._earlier:
-            side, earlier = self._earlier[0]
-            fixed = is_fixed(earlier, surroundings(image, self.box, side))
-            self._fixed += fixed
+            first_side, first = self._earlier[0]
+            pairs.append((surroundings(image, self.box, first_side), first))
+        if pairs:
+            fixed = any(is_fixed(*pair) for pair in pairs)
+            self._lead += -1 if fixed else 1
             if self._free_run < FREE_LOOKS:
                 self._free_run = 0 if fixed else self._free_run + 1
-        side = side_of(self.box)
-        self._earlier.append((side, surroundings(image, self.box, side)))
+        self._earlier.append((side, now))
         self.looks, self.looked_seconds = self.looks + 1, self.end_seconds
 
     def end(self) -> None:

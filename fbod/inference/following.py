@@ -1,7 +1,8 @@
 """Linking each frame's detections to tracks, and looking at each track now and then."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from fbod.media.sources import Source
 from fbod.media.tracks import PATIENCE_SECONDS, continuations
 
 LOOK_SECONDS = 0.25
+PAST_LOOKS = 4
 EARLY_LOOKS, LATER_NAMED = 8, 4  # after so many, only every so-manieth look names it
 
 
@@ -40,7 +42,15 @@ Found = tuple[FrameWindow, np.ndarray]  # with DETECTION records in source pixel
 def followed(frames: Iterable[Found], runner: Runner, names: list[str]) -> Iterator[Detections]:
     """Holds only the tracks that are still going on."""
     going_on: list[Event] = []
+    past = deque[FrameWindow](maxlen=PAST_LOOKS)
     for window, records in frames:
+        if past and past[-1].source is not window.source:
+            past.clear()
+        before = (
+            past[0].image if past and window.seconds - past[0].seconds >= LOOK_SECONDS else None
+        )
+        if not past or window.seconds - past[-1].seconds >= LOOK_SECONDS:
+            past.append(replace(window, planes=[]))
         for track in (track for track in going_on if not _goes_on(track, window)):
             track.end()
         going_on = [track for track in going_on if not track.over]
@@ -56,7 +66,7 @@ def followed(frames: Iterable[Found], runner: Runner, names: list[str]) -> Itera
         tracks = [known[number] for number in range(len(boxes))]
         due = list(filter(_is_due, tracks))
         for track in due:
-            track.look(image)
+            track.look(image, before)
         if runner.namer:
             _name(due, window, runner, names)
         classes = [track.name for track in tracks]

@@ -11,9 +11,9 @@ from fbod.media.boxes import centres, sizes
 
 SIDE = 24  # of a box, in a patch that is three times as wide
 LEAST_SIDE = 16  # source pixels
-TOUCHING = 0.35  # of the object's contrast, that the ring around its box must have
+TOUCHING = 0.2  # of the object's contrast, that the ring around its box must have
 RING = 4
-ALIKE = 0.7  # a correlation
+ALIKE, ALIKE_AROUND = 0.7, 0.6  # correlations
 
 
 def side_of(box: np.ndarray) -> float:
@@ -31,15 +31,23 @@ def surroundings(image: np.ndarray, box: np.ndarray, side: float) -> np.ndarray:
     return cv2.GaussianBlur(grey, (0, 0), 0.8) - cv2.GaussianBlur(grey, (0, 0), 3)
 
 
-def is_fixed(earlier: np.ndarray, later: np.ndarray) -> bool:
-    """Take two `surroundings` of one track."""
-    if not _touches(later):
+def is_fixed(now: np.ndarray, earlier: np.ndarray) -> bool:
+    """Line two `surroundings` up, and see whether both the box and what is around it then fit."""
+    if not _touches(now):
         return False
     half = SIDE // 2
-    scenery = earlier[half:-half, half:-half]
-    _, likeness, _, (x, y) = cv2.minMaxLoc(cv2.matchTemplate(later, scenery, cv2.TM_CCOEFF_NORMED))
-    then, now = earlier[SIDE:-SIDE, SIDE:-SIDE], later[y + half :, x + half :][:SIDE, :SIDE]
-    return min(likeness, cv2.matchTemplate(now, then, cv2.TM_CCOEFF_NORMED).item()) > ALIKE
+    now = now[half:-half, half:-half]
+    x, y = cv2.minMaxLoc(cv2.matchTemplate(earlier, now, cv2.TM_CCOEFF_NORMED))[3]
+    then, in_box = (
+        earlier[y:, x:][: len(now), : len(now)],
+        np.pad(np.ones((SIDE, SIDE), bool), half),
+    )
+
+    def likeness(part: np.ndarray) -> float:
+        a, b = now[part], then[part]
+        return float(a @ b / (np.sqrt((a @ a) * (b @ b)) + 1e-6))
+
+    return likeness(in_box) > ALIKE and likeness(~in_box) > ALIKE_AROUND
 
 
 def _touches(patch: np.ndarray) -> bool:

@@ -17,7 +17,7 @@ from fbod.runtime.executors import busy
 
 BOXES_A_CLASS = 400
 JITTER = 0.08  # of a box's sides: a detection is never exactly its label
-PENALTY = 0.03  # on the weights. Boxes of one clip are nearly alike, so there are few examples.
+PENALTY = 0.005  # on the weights
 
 _fitted: WeakKeyDictionary[FrameSet, dict[TemporalContext, Namer]] = WeakKeyDictionary()
 

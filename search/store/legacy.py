@@ -119,7 +119,7 @@ def trial_model(
 
 
 def entry(entry: Entry, given: list[str], windows: int, side: float, first_format: int) -> Entry:
-    """Format 1 did not suit a recipe to the data. Formats 2 and 3 added epochs, and widened crops."""
+    """Format 1 did not suit a recipe to the data. Later ones added epochs, and widened crops."""
     if first_format >= 4:
         return entry
     windows = entry.labelling.sizes(windows)[0] if entry.labelling else windows
