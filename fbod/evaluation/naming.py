@@ -11,6 +11,7 @@ from fbod.inference.runner import Runner
 from fbod.media.tracks import link
 
 MOST_NAMED = 32  # in a frame: an untrained detector finds hundreds
+FAINT = 0.5  # of a frame's best score
 
 
 def naming_windows(frames: FrameSet, windows: np.ndarray) -> set[int]:
@@ -31,12 +32,13 @@ def votes_on(
     for window, pixels in zip(windows.tolist(), () if shown is None else shown, strict=False):
         own = np.flatnonzero(records["window"] == window)[:MOST_NAMED]
         if window in due and len(own):
+            own = own[records["score"][own] >= FAINT * records["score"][own[0]]]
             votes[own] = runner.votes(pixels, records["corners"][own])
     return votes
 
 
 def named_along_tracks(records: np.ndarray, votes: np.ndarray, frames: FrameSet) -> np.ndarray:
-    """Leave out the flickers between two looks."""
+    """Leave out the tracks that were too faint or brief to be looked at."""
     when = frames.window_clips[records["window"]], frames.window_seconds[records["window"]]
     tracks, totals = link(*when, records["corners"], records["class"]), np.zeros_like(votes)
     np.add.at(totals, tracks, votes * records["score"][:, None])

@@ -83,6 +83,8 @@ class Event(Track):
     def end(self) -> None:
         self.over = True
         self._earlier.clear()
+        if not self.counts:  # frames that are held back may name thousands of flickers
+            self.thumbnail = np.empty(0)
 
 
 def thumbnail(image: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

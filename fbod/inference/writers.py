@@ -121,7 +121,7 @@ def annotated_video(path: Path) -> Iterator[Take]:
 
     if not (container := CONTAINERS.get(path.suffix.lower())):
         raise InputError(f"{path}: cannot be written as a video. Use .mp4 or .avi.")
-    with output(path) as draft, av.open(str(draft), "w", container) as file:
+    with output(path) as draft, draft.open("wb") as raw, av.open(raw, "w", container) as file:
 
         def take(found: Detections) -> None:
             if not file.streams:

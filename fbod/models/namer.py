@@ -33,8 +33,8 @@ class Namer(nn.Module):
 
         super().__init__()
         with torch.random.fork_rng(devices=[]):
-            whole = resnet18()
-            self.head = nn.Linear(LOOKS + MOVES, classes)
+            torch.default_generator.manual_seed(0)
+            whole, self.head = resnet18(), nn.Linear(LOOKS + MOVES, classes)
         self.backbone = nn.Sequential(OrderedDict((name, getattr(whole, name)) for name in STAGES))
         self.requires_grad_(False).eval()
 

@@ -37,6 +37,8 @@ def _fit(
 ) -> Namer:
     (namer := Namer(frames.classes)).pretrain()
     namer.to(device)
+    if not len(frames.boxes):  # as in the first frames of a label budget
+        return namer
     rng, features = np.random.default_rng(0), []
     chosen = _sample(frames, rng)
     for box_id in chosen[:, None]:

@@ -74,6 +74,7 @@ def _on_all_clips(
         return model
     if not holds_model(home, trial.peers):
         logging.getLogger("fbod").warning("Training the winner again, on the selection clips too.")
+        (home / "model.json").unlink(missing_ok=True)  # it may be what is damaged
         training.repeated(model, data).save(home)
     stored = load_model(home)
     return replace(model, peers=stored.peers, namer=stored.namer)

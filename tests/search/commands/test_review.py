@@ -7,6 +7,7 @@ import pytest
 import fbod
 from benchmarks.browser import opened, save
 from fbod.storage.spreadsheets import write_csv
+from search.config.experiment import load_experiment
 from search.report.suspects import COLUMNS
 from tests.searching import rows
 
@@ -40,6 +41,12 @@ def test_decisions_survive_a_reload_and_become_the_only_labels(
     dataset = fbod.read_dataset(tmp_path / "<b>raw, 1", corrections=file, groups=[])
     names = [n for c in dataset.train + dataset.selection + dataset.test for n in c.objects["name"]]
     assert (names.count("bird"), names.count(NAME)) == (sum(lengths[:3]), sum(lengths[5:7]))
+
+    cli("init", "<b>raw, 1", "--output", "site.yaml", "--set", "data.corrections=site.csv")
+    assert load_experiment(tmp_path / "site.yaml").data.corrections == [file]
+    other = "--set", f"model.weights={tiny_model}", "--set", "model.width=4"
+    refusal = cli("site.yaml", *other, "--set", "data.classes=bird", status=2).err
+    assert "holds another network" in refusal
 
 
 def test_a_searchs_suspects_are_removed_moved_and_added(cli, tiny_folder, tiny_dataset, tmp_path):
