@@ -76,9 +76,9 @@ def disk_cached(function: Callable[..., Any], files: Sequence[Path], *more: Any)
 
 
 def disk_cached_arrays(
-    function: Callable[..., dict[str, np.ndarray]], files: Sequence[Path]
+    function: Callable[..., dict[str, np.ndarray]], files: Sequence[Path], *more: Any
 ) -> dict[str, np.ndarray]:
-    path = _fact(function, files, ()).with_suffix(".npz")
+    path = _fact(function, files, more).with_suffix(".npz")
     with suppress(OSError, ValueError, EOFError, BadZipFile):
         return _used(path, dict(np.load(io.BytesIO(path.read_bytes()))))
     arrays: Any = function(*files)

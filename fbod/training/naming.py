@@ -1,60 +1,99 @@
 """Fitting a `Namer` to the training boxes. It depends on no strategy, peer or seed."""
 
+from collections.abc import Iterator
+from pathlib import Path
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, interpolate
 
-from fbod.batching.batches import batches
 from fbod.batching.frameset import FrameSet
-from fbod.batching.views import crops_around, whole_frames
-from fbod.media.boxes import sizes
+from fbod.inference.windows import windows_of
+from fbod.media.boxes import centres, sizes
 from fbod.media.context import TemporalContext
 from fbod.models.namer import Namer
 from fbod.runtime.executors import busy
+from fbod.storage.cache import disk_cached_arrays
 
 BOXES_A_CLASS = 400
+FEATURES_VERSION = 1  # part of their name in the cache
+FARTHER = 2  # than makes a box as small as the smallest, which are loose around a speck
 JITTER = 0.08  # of a box's sides: a detection is never exactly its label
 PENALTY = 0.005  # on the weights
 
 _fitted: WeakKeyDictionary[FrameSet, dict[TemporalContext, Namer]] = WeakKeyDictionary()
 
 
-def namer_for(
-    frames: FrameSet, crop: int | None, context: TemporalContext, device: torch.device
-) -> Namer:
+def namer_for(frames: FrameSet, context: TemporalContext, device: torch.device) -> Namer:
     known = _fitted.setdefault(frames, {})
     if context not in known:
         with busy():
-            known[context] = _fit(frames, crop, context, device)
+            known[context] = _fit(frames, context, device)
     return known[context]
 
 
-def _fit(
-    frames: FrameSet, crop: int | None, context: TemporalContext, device: torch.device
-) -> Namer:
+def _fit(frames: FrameSet, context: TemporalContext, device: torch.device) -> Namer:
     (namer := Namer(frames.classes)).pretrain()
     namer.to(device)
     if not len(frames.boxes):  # as in the first frames of a label budget
         return namer
-    rng, features = np.random.default_rng(0), []
-    chosen = _sample(frames, rng)
-    for box_id in chosen[:, None]:
-        if crop and frames.store(crop).sites is not None:
-            views = crops_around(frames, box_id, crop, context)
-        else:
-            views = whole_frames(frames, frames.box_windows[box_id], context)
-        views = views.flipped(rng.random((1, 2)) < (0.5, 0))
-        ((batch, _),) = batches(frames, views, 1, device)
-        box = views.boxes[views.box_ids == box_id]
-        box = box + np.tile(sizes(box), 2) * rng.normal(0, JITTER, 4)
-        features.append(namer.features(batch.windows[0], torch.tensor(box).float().to(device)))
+    chosen = _sample(frames, np.random.default_rng(0))
+    windows = frames.box_windows[chosen]
+    files = [frames.clips[clip].footage.file_of(frame) for clip, frame in _places(frames, windows)]
+
+    def naming_features(*_: Path) -> dict[str, np.ndarray]:
+        return {"features": np.array(list(_features(namer, frames, chosen, context, device)))}
+
+    basis = FEATURES_VERSION, frames.size, context, frames.window_frames[windows].tolist()
+    cached = disk_cached_arrays(naming_features, files, *basis, frames.boxes[chosen].tolist())
+    features = torch.tensor(cached["features"])
     classes = torch.tensor(frames.labels["class"][chosen].astype(int))
-    weight, bias = _regression(torch.cat(features).cpu(), classes, frames.classes)
+    weight, bias = _regression(features.flatten(0, 1), classes.repeat_interleave(2), frames.classes)
     namer.head.load_state_dict({"weight": weight, "bias": bias})
     return namer
+
+
+def _places(frames: FrameSet, windows: np.ndarray) -> list[tuple[int, int]]:
+    return list(
+        zip(
+            frames.window_clips[windows].tolist(),
+            frames.window_frames[windows].tolist(),
+            strict=True,
+        )
+    )
+
+
+def _features(
+    namer: Namer,
+    frames: FrameSet,
+    chosen: np.ndarray,
+    context: TemporalContext,
+    device: torch.device,
+) -> Iterator[np.ndarray]:
+    """Yield two rows for each box: as it is, and as if it were farther away."""
+    rng, windows = np.random.default_rng(1), frames.box_windows[chosen]
+    least = np.percentile(sizes(frames.boxes[chosen]), 5, axis=0)
+
+    def of(window: Tensor, centre: np.ndarray, sides: np.ndarray) -> Tensor:
+        box = np.hstack([centre - sides / 2, centre + sides / 2])
+        box += np.tile(sides, 2) * rng.normal(0, JITTER, 4)
+        return namer.features(window.to(device), torch.tensor(box[None]).float().to(device))
+
+    for clip, own in zip(frames.clips, frames.by_clip(windows), strict=True):
+        numbers, boxes = frames.window_frames[windows[own]], frames.boxes[chosen[own]]
+        wanted = np.unique(numbers).tolist()
+        for shown in windows_of(clip.footage, frames.size, context, wanted) if wanted else ():
+            window = torch.as_tensor(np.array(shown.planes))
+            for box in boxes[numbers == shown.frame]:
+                shrunk = (FARTHER * max(1, sizes(box).max() / least.max())) ** -rng.random()
+                small = interpolate(window, None, shrunk, "bilinear", antialias=True).flip(-1)
+                x, y = centres(box) * shrunk
+                far = np.array([small.shape[-1] - x, y]), np.maximum(sizes(box) * shrunk, least)
+                yield (
+                    torch.cat([of(window, centres(box), sizes(box)), of(small, *far)]).cpu().numpy()
+                )
 
 
 def _sample(frames: FrameSet, rng: np.random.Generator) -> np.ndarray:

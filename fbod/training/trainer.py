@@ -83,7 +83,7 @@ class Trainer:
         detector = self.model.meta_model()
         if self.frames.classes == 1 or detector.many_classes:
             return None
-        return namer_for(self.frames, self._recipe.crop, detector.context, self.device)
+        return namer_for(self.frames, detector.context, self.device)
 
     def namer_weights(self) -> Weights | None:
         namer = self.namer()
