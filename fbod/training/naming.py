@@ -7,19 +7,18 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, interpolate
+from torch.nn.functional import cross_entropy
 
 from fbod.batching.frameset import FrameSet
 from fbod.inference.windows import windows_of
-from fbod.media.boxes import centres, sizes
+from fbod.media.boxes import sizes
 from fbod.media.context import TemporalContext
 from fbod.models.namer import Namer
 from fbod.runtime.executors import busy
 from fbod.storage.cache import disk_cached_arrays
 
 BOXES_A_CLASS = 400
-FEATURES_VERSION = 1  # part of their name in the cache
-FARTHER = 2  # than makes a box as small as the smallest, which are loose around a speck
+FEATURES_VERSION = 2  # part of their name in the cache
 JITTER = 0.08  # of a box's sides: a detection is never exactly its label
 PENALTY = 0.005  # on the weights
 
@@ -41,28 +40,19 @@ def _fit(frames: FrameSet, context: TemporalContext, device: torch.device) -> Na
         return namer
     chosen = _sample(frames, np.random.default_rng(0))
     windows = frames.box_windows[chosen]
-    files = [frames.clips[clip].footage.file_of(frame) for clip, frame in _places(frames, windows)]
+    clips, numbers = frames.window_clips[windows], frames.window_frames[windows].tolist()
+    files = [frames.clips[c].footage.file_of(n) for c, n in zip(clips, numbers, strict=True)]
 
     def naming_features(*_: Path) -> dict[str, np.ndarray]:
         return {"features": np.array(list(_features(namer, frames, chosen, context, device)))}
 
-    basis = FEATURES_VERSION, frames.size, context, frames.window_frames[windows].tolist()
+    basis = FEATURES_VERSION, frames.size, context, numbers
     cached = disk_cached_arrays(naming_features, files, *basis, frames.boxes[chosen].tolist())
     features = torch.tensor(cached["features"])
     classes = torch.tensor(frames.labels["class"][chosen].astype(int))
-    weight, bias = _regression(features.flatten(0, 1), classes.repeat_interleave(2), frames.classes)
+    weight, bias = _regression(features, classes, frames.classes)
     namer.head.load_state_dict({"weight": weight, "bias": bias})
     return namer
-
-
-def _places(frames: FrameSet, windows: np.ndarray) -> list[tuple[int, int]]:
-    return list(
-        zip(
-            frames.window_clips[windows].tolist(),
-            frames.window_frames[windows].tolist(),
-            strict=True,
-        )
-    )
 
 
 def _features(
@@ -72,28 +62,16 @@ def _features(
     context: TemporalContext,
     device: torch.device,
 ) -> Iterator[np.ndarray]:
-    """Yield two rows for each box: as it is, and as if it were farther away."""
+    """From whole frames, since a training crop would cut a large object off."""
     rng, windows = np.random.default_rng(1), frames.box_windows[chosen]
-    least = np.percentile(sizes(frames.boxes[chosen]), 5, axis=0)
-
-    def of(window: Tensor, centre: np.ndarray, sides: np.ndarray) -> Tensor:
-        box = np.hstack([centre - sides / 2, centre + sides / 2])
-        box += np.tile(sides, 2) * rng.normal(0, JITTER, 4)
-        return namer.features(window.to(device), torch.tensor(box[None]).float().to(device))
-
     for clip, own in zip(frames.clips, frames.by_clip(windows), strict=True):
         numbers, boxes = frames.window_frames[windows[own]], frames.boxes[chosen[own]]
+        boxes = boxes + np.tile(sizes(boxes), 2) * rng.normal(0, JITTER, boxes.shape)
         wanted = np.unique(numbers).tolist()
         for shown in windows_of(clip.footage, frames.size, context, wanted) if wanted else ():
-            window = torch.as_tensor(np.array(shown.planes))
-            for box in boxes[numbers == shown.frame]:
-                shrunk = (FARTHER * max(1, sizes(box).max() / least.max())) ** -rng.random()
-                small = interpolate(window, None, shrunk, "bilinear", antialias=True).flip(-1)
-                x, y = centres(box) * shrunk
-                far = np.array([small.shape[-1] - x, y]), np.maximum(sizes(box) * shrunk, least)
-                yield (
-                    torch.cat([of(window, centres(box), sizes(box)), of(small, *far)]).cpu().numpy()
-                )
+            window = torch.as_tensor(np.array(shown.planes)).to(device)
+            corners = torch.tensor(boxes[numbers == shown.frame]).float().to(device)
+            yield from namer.features(window, corners).cpu().numpy()
 
 
 def _sample(frames: FrameSet, rng: np.random.Generator) -> np.ndarray:
