@@ -18,7 +18,7 @@ from fbod.runtime.executors import busy
 from fbod.storage.cache import disk_cached_arrays
 
 BOXES_A_CLASS = 400
-FEATURES_VERSION = 2  # part of their name in the cache
+FEATURES_VERSION = 3  # part of their name in the cache
 JITTER = 0.08  # of a box's sides: a detection is never exactly its label
 PENALTY = 0.005  # on the weights
 
@@ -71,6 +71,9 @@ def _features(
         for shown in windows_of(clip.footage, frames.size, context, wanted) if wanted else ():
             window = torch.as_tensor(np.array(shown.planes)).to(device)
             corners = torch.tensor(boxes[numbers == shown.frame]).float().to(device)
+            if rng.random() < 0.5:  # few clips would teach which way each class flies
+                window, corners = window.flip(-1), corners[:, [2, 1, 0, 3]]
+                corners[:, ::2] = frames.size[0] - corners[:, ::2]
             yield from namer.features(window, corners).cpu().numpy()
 
 
