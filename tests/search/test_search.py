@@ -182,7 +182,7 @@ def test_differences_are_those_of_the_table(output):
 
 
 def test_best_is_no_worse_than_the_baseline_on_selection_and_evaluates_as_summarised(
-    output, tiny_folder, tiny_dataset
+    output, tiny_folder, tiny_dataset, cli
 ):
     best, confirm = summary(output)["best"], rows(output, stage="confirm")
     means = {
@@ -190,7 +190,7 @@ def test_best_is_no_worse_than_the_baseline_on_selection_and_evaluates_as_summar
         for row in confirm
     }
     assert means[rows(output, trial=str(best["trial"]))[0]["label"]] >= means["all-samples"]
-    evaluated = json.loads(command("evaluate", output / "best", tiny_folder, "--json").stdout)
+    evaluated = json.loads(cli("evaluate", output / "best", tiny_folder, "--json").out)
     assert {name: evaluated[name] for name in METRICS} == pytest.approx(best["test"], abs=0.02)
     page, found = (output / "report.html").read_text(), evaluated["recall_at_threshold"]
     boxes, frames = (
@@ -292,9 +292,9 @@ def test_a_finished_search_runs_nothing_again(searched, copied):
     ("change", "named"),
     [("training.lr=0.002", ": training.lr"), ("data.synthetic.seed=1", "train footage or labels")],
 )
-def test_a_change_that_spoils_the_comparison_is_refused(searched, copied, change, named):
+def test_a_change_that_spoils_the_comparison_is_refused(searched, copied, change, named, cli):
     before = (copied / "search.json").read_text()
-    assert named in command(searched[0], "--output", copied, "--set", change, status=2).stderr
+    assert named in cli(searched[0], "--output", copied, "--set", change, status=2).err
     assert (copied / "search.json").read_text() == before
 
 

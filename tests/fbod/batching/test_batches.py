@@ -115,7 +115,7 @@ def test_a_frame_step_keeps_the_true_neighbours(clip, squares):
     )
 
 
-@pytest.mark.parametrize("augmentation", ["flip", "light", "rich", "upright", "paper"])
+@pytest.mark.parametrize("augmentation", ["flip", "light", "rich", "upright", "scaled", "paper"])
 @pytest.mark.parametrize("crop", [None, 64, 256])
 @pytest.mark.parametrize("seed", range(3))
 def test_boxes_follow_their_pixels_through_augmentation(squares, augmentation, crop, seed):
@@ -124,11 +124,20 @@ def test_boxes_follow_their_pixels_through_augmentation(squares, augmentation, c
     )
     seen = []
     for batch, slots in loader.epoch(seed):
-        if augmentation in ("rich", "upright"):
+        if augmentation in ("rich", "upright", "scaled"):
             batch.effects[:, 1] = 0  # overlaid scenery changes the colours, and is tested below
         planes = loader.augmentation(
             batch.windows, batch.effects, lambda w: w.flatten(1, 2).float()
         )
+        if augmentation == "scaled":  # a view that shrinks repeats its edge, with any red there
+            for view, boxes, (scale, *shifts) in zip(
+                planes, batch.boxes, batch.effects[:, 2:].tolist(), strict=True
+            ):
+                for axis, shift in enumerate(shifts):
+                    lines = view.transpose(0, 2 - axis)
+                    places, end = torch.arange(len(lines)) + 0.5, shift + scale * len(lines)
+                    lines[(places < shift) | (places > end)] = 0
+                    boxes[:, axis::2].clamp_(shift, end)
         assert_boxes_cover_the_red(planes.view(batch.windows.shape), batch)
         assert (batch.boxes[..., 2:] - batch.boxes[..., :2])[
             batch.valid

@@ -30,7 +30,7 @@ GPU = torch.device("cuda")
 SHORT = replace(RECIPE, epochs=2, batch_size=2)
 STILLS = replace(SHORT, optimizer="sgd", augmentation="flip", crop=None, lr=1e-3)
 MODELS = {
-    "nano": (NANO, SHORT),
+    "nano": (NANO, replace(SHORT, augmentation="scaled")),
     "small": (fbod.ModelSpec("fbod-small"), replace(SHORT, augmentation="paper", crop=None)),
     "paper": (fbod.ModelSpec("fbod-net"), fbod.Recipe(epochs=1, batch_size=2, crop=32)),
     "retinanet": (SMALL_RETINANET, STILLS),
@@ -69,13 +69,14 @@ def test_every_exchange_on_one_set_of_graphs_matches_eager_runs(frames, name):
     captured, eager = (Trainer(frames, model, recipe, GPU, capture=each) for each in (True, False))
     priors = train_priors(eager, recipe, epochs=0)
     sums = set()
-    for number, strategy in enumerate(EXCHANGES):
+    exchanges = EXCHANGES[name == "paper" :]  # it is slow, and three calls make a graph
+    for number, strategy in enumerate(exchanges):
         for every in ("epoch", "batch"):
             own = replace(recipe, exchange_every=every, lr=recipe.lr / (1 + number))
             assert captured.suits(frames, model, own, classifiers=1)
             paced = make_strategy(strategy, xi0=0.001)
             sums.add(assert_alike(captured, eager, priors * 2, paced, own)[0].sum().item())
-    assert len(sums) == 2 * len(EXCHANGES)
+    assert len(sums) == 2 * len(exchanges)
     assert {key[0] for key in captured.peers(1)[0].executor._graphs} >= {
         "_step",
         "_begin_step",

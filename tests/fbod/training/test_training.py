@@ -171,7 +171,7 @@ def test_a_model_from_a_newer_release_or_with_a_damaged_file_is_refused(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("model", "augmentation"), [("fbod-nano", "upright"), ("fbod-small", "paper")]
+    ("model", "augmentation"), [("fbod-nano", "scaled"), ("fbod-small", "paper")]
 )
 def test_all_that_a_gpu_compiles_traces_whole_and_once_for_both_peers(
     tiny_frames, monkeypatch, model, augmentation
