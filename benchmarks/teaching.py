@@ -60,7 +60,10 @@ def from_raw_video(data: Path, work: Path, seed: int) -> dict:
     dataset, home = fbod.read_dataset(data), work / f"raw-{seed}"
     clips, first = dataset.train + dataset.selection, home / "first"
     started = time.perf_counter()
-    run_command("bootstrap", copied(clips, home), "--box", 26, "--output", first, "--seed", seed)
+    if not first.exists():
+        run_command(
+            "bootstrap", copied(clips, home), "--box", 26, "--output", first, "--seed", seed
+        )
     review = reviewed_by_script(first, clips, home, RAW_DECISIONS)
     file = write_experiment(
         home / "site.yaml",
@@ -85,16 +88,19 @@ def copied(clips: list[Clip], home: Path) -> Path:
 
 
 def reviewed_by_script(model: Path, clips: list[Clip], home: Path, decisions: int) -> Path:
-    """Accept a track if most of its boxes lie on labels, and reject it otherwise."""
+    """Accept a track that lies on labels, reject one that does not, and skip one that is mixed."""
     run_command("review", model, copied(clips, home), "--output", home / "review.html")
     labels = {clip.name: clip.objects for clip in clips}
     with opened(home / "review.html") as page:
         review = json.loads(page.evaluate("JSON.stringify(review)"))
-        for track in review["tracks"][: min(decisions, review["shown"])]:
+        for track in review["tracks"][: review["shown"]]:
             own = labels[Path(review["files"][track["files"][0]]).stem]
             hits = [
                 overlaps(np.float32(box), own["corners"][own["frame"] == frame]).max(initial=0)
                 for frame, box in zip(track["frames"], track["boxes"], strict=True)
             ]
-            page.keyboard.press("a" if np.median(hits) > 0.2 else "r")
+            share = np.mean(np.array(hits) > 0.2)
+            page.keyboard.press("a" if share > 0.75 else "r" if share < 0.1 else "ArrowRight")
+            if not (decisions := decisions - (not 0.1 <= share <= 0.75)):
+                break
         return save(page, home / "review.csv")

@@ -46,6 +46,10 @@ class Event(Track):
     _free_run: int = 0
 
     @property
+    def is_scenery(self) -> bool:
+        return self._free_run < FREE_LOOKS and self._lead < 0
+
+    @property
     def counts(self) -> bool:
         is_free = self._free_run >= FREE_LOOKS or self._lead > 0
         lasts = self.sightings >= MIN_SIGHTINGS and self.end_seconds - self.start_seconds > BRIEF

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fbod.batching.augmentation import RichAugmentation
+from fbod.batching.augmentation import RichAugmentation, ScaledAugmentation
 from fbod.batching.batches import Batch, Slots
 from fbod.batching.frameset import FrameSet
 from fbod.batching.views import Views
@@ -37,8 +37,6 @@ class PaintedLoader(BatchLoader):
         device: torch.device,
         side: float,
     ) -> None:
-        if recipe.augmentation == "scaled":  # a zoom would leave the painted boxes behind
-            recipe = replace(recipe, augmentation="upright")
         super().__init__(
             survey_of(frames), replace(recipe, crop=recipe.crop or CROP), context, device
         )
@@ -50,6 +48,8 @@ class PaintedLoader(BatchLoader):
             effects = batch.effects.clone()
             if isinstance(self.augmentation, RichAugmentation):
                 effects[:, 1] *= ~shown  # its object must not be laid over the next crop
+            if isinstance(self.augmentation, ScaledAugmentation):
+                effects[:, 2], effects[:, 3:] = 1, 0  # a zoom would leave the painted box behind
             longest = math.ceil(max(1, BOX_PER_RADIUS * MOST_RADIUS) * self._side)
             yield (
                 Batch(

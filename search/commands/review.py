@@ -60,7 +60,7 @@ def review_footage(
         model.footage(path.resolve(), diagnostics), diagnostics
     )
     with console.status("Detecting"):
-        tracks = list(_tracks_in(found))
+        tracks = list(_tracks_in(found, model.threshold))
     for note in diagnostics.notes:
         console.print(note)
     if not any(track.weight for track in tracks):
@@ -99,8 +99,16 @@ def _write(page: Path, tracks: list[ReviewedTrack], names: list[str], console: C
     console.print(f"Open {page} in a browser. It shows {shown}, and saves {page.stem}.csv.")
 
 
-def _tracks_in(frames: Iterable[Detections]) -> Iterator[ReviewedTrack]:
+def _tracks_in(frames: Iterable[Detections], threshold: float) -> Iterator[ReviewedTrack]:
     endings, seen = Endings(), defaultdict[Event, Sightings](Sightings)
+
+    def in_question(ended: list[Event]) -> Iterator[ReviewedTrack]:
+        """Faint scenery is not. Left open, it would be ignored, and training needs to see it."""
+        for track in ended:
+            own = seen.pop(track)
+            if not (track.is_scenery and own.total_score < threshold * track.sightings):
+                yield _found_track(track, own)
+
     for found in frames:
         for track, box, score in zip(found.tracks, found.boxes, found.scores, strict=True):
             own = seen[track]
@@ -108,8 +116,8 @@ def _tracks_in(frames: Iterable[Detections]) -> Iterator[ReviewedTrack]:
             own.boxes.append(box)
             own.total_score += float(score)
             own.loop.add(found.image, box)
-        yield from (_found_track(track, seen.pop(track)) for track in endings.by(found))
-    yield from (_found_track(track, seen.pop(track)) for track in endings.rest())
+        yield from in_question(endings.by(found))
+    yield from in_question(endings.rest())
 
 
 def _found_track(track: Event, seen: Sightings) -> ReviewedTrack:
