@@ -28,6 +28,12 @@ stay_offline()  # before any test file imports Ray or MLflow
 prepare_process(threads=1)  # tests run side by side, and threads that share a core spin
 
 
+def pytest_collection_modifyitems(items):
+    """Files with slow tests first, so that no process is left alone with one at the end."""
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 def reference(name):
     return json.loads((Path(__file__).parent / "reference" / f"{name}.json").read_text())
 

@@ -10,7 +10,6 @@ import numpy as np
 from fbod.labels.annotation import UNNAMED
 from fbod.labels.clip import ANY_CLASS, Clip
 from fbod.media.boxes import overlaps
-from fbod.media.files import folded
 from fbod.media.video import Video
 from fbod.storage.hashes import file_key
 
@@ -50,18 +49,16 @@ def corrected(splits: Splits, corrections: list[Clip], reviewed: bool) -> Splits
     return splits
 
 
-def with_names(splits: Splits, left_out: Counter[str]) -> Splits:
-    """A box that was accepted without a name gets the only one that there is."""
-    used = Counter(name for clips in splits.values() for c in clips for name in c.objects["name"])
-    names = {folded(name) for name in used} - {UNNAMED}
-    if not names or UNNAMED not in used:
+def with_names(splits: Splits, names: list[str], left_out: Counter[str]) -> Splits:
+    """A box that was accepted without a name gets the only one of the data set's `names`."""
+    if not names or UNNAMED in names:
         return splits
 
     def named(clip: Clip) -> Clip:
         boxes = clip.boxes.copy()
         unnamed = boxes["name"] == UNNAMED
         if len(names) == 1:
-            boxes["name"][unnamed] = next(name for name in used if folded(name) in names)
+            boxes["name"][unnamed] = names[0]
         else:
             left_out["accepted boxes with no name, among several classes"] += int(unnamed.sum())
             boxes["name"][unnamed], boxes["ignored"][unnamed] = ANY_CLASS, True

@@ -84,8 +84,9 @@ def assembled(
         found = Assembly(files, layout, apart).clips(own)
         reviewed = any(labels.reviewed for labels in own)
         clips = [clip for split in found.values() for clip in split]
+        names = class_names(splits)
         splits = corrected(splits, clips, reviewed) if splits else found
-        splits = with_names(splits, diagnostics.left_out) if reviewed else splits
+        splits = with_names(splits, names, diagnostics.left_out) if reviewed else splits
         frames = sum(len(clip.frames) for clip in clips)
         diagnostics.remarks.append(f"{path.name} corrects {frames:,} frames of {len(clips)} clips.")
     if layout.negatives:

@@ -85,6 +85,17 @@ def test_a_review_alone_teaches_nothing_of_what_it_leaves_open(tiny_folder, tmp_
     ]
 
 
+def test_one_named_track_does_not_name_the_others(tmp_path):
+    videos = [Reel("", name, (96, 64), [[]] * 8).write_video(tmp_path / "raw") for name in "abcd"]
+    lines = [
+        [v, n, 5, 5, 15, 15, kind, "accept"] for v in videos for n, kind in enumerate(["", "drone"])
+    ]
+    dataset = read_dataset(
+        tmp_path / "raw", corrections=review(tmp_path / "a.csv", *lines), groups=[]
+    )
+    assert dataset.names == ["drone", "object"]
+
+
 def test_a_reviewed_video_is_not_taken_for_its_namesake(tiny_folder, tiny_dataset, tmp_path):
     other = Reel("", "train_0", (96, 64), [[]] * 8).write_video(tmp_path / "site")
     file = review(tmp_path / "a.csv", [other, 0, 0, 0, 4, 4, "", "accept"])

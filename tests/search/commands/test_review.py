@@ -30,11 +30,10 @@ def test_decisions_survive_a_reload_and_become_the_only_labels(
         )
         page.keyboard.press("2")
         assert (page.title(), NAME in page.inner_text("#keys")) == ("Review", True)
-        pictures = set()
-        for _ in range(8):
-            page.wait_for_timeout(70)
-            pictures.add(page.evaluate("document.querySelector('#loop').toDataURL()"))
-        assert len(pictures) > 2
+        picture, pictures = "document.querySelector('#loop').toDataURL()", set()
+        while len(pictures) < 3:  # the loop plays
+            page.wait_for_function(f"(seen) => !seen.includes({picture})", arg=list(pictures))
+            pictures.add(page.evaluate(picture))
         lengths = page.evaluate("review.tracks.map((track) => track.frames.length)")
         file = save(page, tmp_path / "site.csv")
     assert len(rows(file, decision="reject")) == lengths[3]
