@@ -28,6 +28,11 @@ SEARCHES = {
         "strategies": ["easy-samples", {"name": "cpl-bc", "xi0": {"low": 0.1, "high": 0.9}}],
         "search": {"trials": 8, "seeds": 1},
     },
+    "repair": {
+        "training": {"prior_epochs": 12, "epochs": 4, "batch_size": 8},
+        "strategies": ["all-samples", "cpl-repair"],
+        "search": {"seeds": 2},
+    },
     "labelling": {
         "training": {"prior_epochs": 2, "epochs": 5, "batch_size": 8},
         "labelling": {"initial": 0.25, "step": 0.125, "cycles": 2},
@@ -181,7 +186,7 @@ def run(options: Namespace) -> dict:
     with ThreadPoolExecutor(cores.qsize()) as pool, ThreadPoolExecutor(KILLS) as watchers:
         timed = {name: pool.submit(on_a_core, stage_lengths, name, name) for name in SEARCHES}
         lengths = {name: each.result() for name, each in timed.items()}
-        names = ["labelling" if number >= 14 else "pacing" for number in range(KILLS)]
+        names = [list(SEARCHES)[number * len(SEARCHES) // KILLS] for number in range(KILLS)]
         faults = [
             pool.submit(on_a_core, one_fault, name, f"fault-{number}", name, number)
             for number, name in enumerate(names)
