@@ -15,7 +15,18 @@ from fbod.runtime.process import prepare_process
 from search.offline import stay_offline
 
 ON_A_CPU = ["commands", "step", "overhead", "by_hand", "race", "wide", "trials", "pool", "detect"]
-ON_REAL_FOOTAGE = {"epoch", "race", "accuracy", "cache", "repair", "site", "teaching"}
+ON_REAL_FOOTAGE = {
+    "epoch",
+    "race",
+    "accuracy",
+    "cache",
+    "repair",
+    "site",
+    "teaching",
+    "detect",
+    "cameras",
+    "cpu_epoch",
+}
 ON_A_GPU = ["epoch", "race", "pool", "detect"]
 
 
@@ -33,6 +44,8 @@ def main() -> None:
             "repair",
             "verdicts",
             "site",
+            "cameras",
+            "cpu_epoch",
             "teaching",
         }
     )

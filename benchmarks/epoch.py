@@ -51,9 +51,7 @@ def measure(data: Path, work: Path, compile: bool) -> dict:
         for _ in range(count):
             before()
             start = time.perf_counter()
-            write_table(
-                work / "epoch.arrow", stage.box_weights.table(next(loop).number)
-            )
+            write_table(work / "epoch.arrow", stage.box_weights.table(next(loop).number))
             times.append((time.perf_counter() - start) * 1000 / len(frames))
         return times
 

@@ -17,6 +17,7 @@ import psutil
 from fbod.batching.pixels import Pixels
 
 COMMAND = [sys.executable, "-P", "-m", "search"]
+RELEASE = "b839039"
 
 
 def seconds(action: Callable[[], object]) -> float:
@@ -66,3 +67,12 @@ def forget(pixels: Pixels) -> None:
         ctypes.CDLL(None).madvise(address, length, mmap.MADV_DONTNEED)
         with path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def released(work: Path) -> dict[str, str]:
+    """Return an environment in which Python finds release 0.3.0, from this repository's history."""
+    (folder := work / "release").mkdir(exist_ok=True)
+    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=Path(__file__).parents[1])
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
+    return os.environ | {"PYTHONPATH": str(folder), "FBOD_SEARCH_CACHE": str(folder / "cache")}

@@ -1,4 +1,4 @@
-"""From raw files to Ultralytics' best AP50: the two tools on one machine, under one evaluator."""
+"""From raw files to a good detector, here and in Ultralytics: the two tools on one machine, under one evaluator."""
 
 import json
 import os
@@ -20,12 +20,12 @@ from fbod.evaluation.evaluate import truth_of
 from fbod.evaluation.metrics import Matches
 from fbod.inference.nms import DETECTION
 
-LOWEST_TARGET = 0.45
+TARGET = 0.55
 TEST_FRAME_STEP = 9
 SEEDS = range(3)
 GPU = torch.cuda.is_available()
-# The peer's seconds, image size and frame step. On a CPU, its usual 640 would not finish an epoch.
-PEER = (300, 640, 1) if GPU else (1200, 320, 5)
+SIZE, FRAME_STEP = (480, 384), 10  # for both
+PEER_SECONDS = 300 if GPU else 1500
 # Ours, chosen on the selection clips. Only the epochs rise until the target is met.
 MODEL, EPOCHS = ("fbod-small", (16, 64)) if GPU else ("fbod-nano", (8, 16, 32))
 CROP = 128 if GPU else 64
@@ -33,8 +33,8 @@ OURS = f"""
 import sys, fbod
 data, folder, epochs, seed = sys.argv[1:]
 fbod.prepare_process()
-dataset = fbod.read_dataset(data).every(10)
-recipe = dict(size=(480, 384), crop={CROP}, augmentation="light", epochs=int(epochs))
+dataset = fbod.read_dataset(data).every({FRAME_STEP})
+recipe = dict(size={SIZE}, crop={CROP}, augmentation="light", epochs=int(epochs))
 fbod.train(dataset, "{MODEL}", seed=int(seed), **recipe).save(folder)
 """
 
@@ -42,14 +42,11 @@ fbod.train(dataset, "{MODEL}", seed=int(seed), **recipe).save(folder)
 def run(options: Namespace) -> dict:
     test = [clip.every(TEST_FRAME_STEP) for clip in fbod.read_dataset(options.data).test]
     curve = peer_curve(options, test)
-    peer_seconds, best = max(curve, key=lambda point: point[1])
-    if best < LOWEST_TARGET:  # it never got there, so its whole time is a lower bound
-        peer_seconds = curve[-1][0]
-    target = max(best, LOWEST_TARGET)
-    ours = [first_to_reach(target, options, test, seed) for seed in SEEDS]
+    # If it never got there, its whole time is a lower bound.
+    peer_seconds = next((taken for taken, ap50 in curve if ap50 >= TARGET), curve[-1][0])
+    ours = [first_to_reach(TARGET, options, test, seed) for seed in SEEDS]
     return {
         "peer's seconds and ap50": [list(point) for point in curve],
-        "target": target,
         "ours, by seed": ours,
         "times sooner, at the median": peer_seconds / np.median([each["seconds"] for each in ours]),
     }
@@ -70,18 +67,18 @@ def first_to_reach(target: float, options: Namespace, test: list, seed: int) -> 
 
 
 def peer_curve(options: Namespace, test: list) -> list[tuple[float, float]]:
-    folder, (limit, image_size, frame_step) = options.work / "peer", PEER
+    folder = options.work / "peer"
     if not (folder / "peer.json").exists():
         if options.peer is None:
             sys.exit("race needs --peer: a Python, from another environment, with Ultralytics.")
-        training = fbod.read_dataset(options.data).every(frame_step).train
+        training = fbod.read_dataset(options.data).every(FRAME_STEP).train
         (folder / "export.json").write_text(
             str(seconds(lambda: write_training_set(training, folder)))
         )
         write_test_frames(test, folder / "test")
         script = Path(__file__).with_name("ultralytics_peer.py")
         with (folder / "log.txt").open("w") as log:
-            command = [options.peer, script, *map(str, (folder, limit, image_size))]
+            command = [options.peer, script, *map(str, (folder, PEER_SECONDS, SIZE[0]))]
             subprocess.run(command, stdout=log, stderr=log, check=True)
 
     frames = FrameSet(test, (32, 32))  # only its numbering is used

@@ -71,7 +71,7 @@ def time_features(folder: Path, size: tuple[int, int]) -> dict:
     box_weights = trainer.paced_stage(
         1, 0, make_strategy("cpl-bc"), [prior] * 2, frames.grades
     ).box_weights
-    timed("Arrow", lambda: write_table(folder / "table.arrow", box_weights.table(frames, 0)))
+    timed("Arrow", lambda: write_table(folder / "table.arrow", box_weights.table(0)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - store.pixels.bytes
     counts = {"frames": len(frames), "most boxes": frames.most_boxes}
     return counts | figures | {"peak MB, frame cache aside": peak / 1e6}

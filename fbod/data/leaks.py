@@ -7,7 +7,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from fbod.data.likeness import turns_of
 from fbod.data.scenes import FROM_VIDEO, copies
@@ -77,7 +77,7 @@ def _altered_copies(placed: Placed, scenes: list[int]) -> Iterator[tuple[Path, P
         if len(clip.boxes)
     ]
     marks = np.array([(scene, *_mark(clip)) for _, clip, scene in boxed])
-    pairs = sorted(KDTree(marks).query_pairs(SAME_PLACE, np.inf)) if boxed else []
+    pairs = sorted(scipy.spatial.KDTree(marks).query_pairs(SAME_PLACE, np.inf)) if boxed else []
     for a, b in [(a, b) for a, b in pairs if boxed[a][0] != boxed[b][0]][:COMPARED_PAIRS]:
         if _same_pixels(boxed[a][1], boxed[b][1]):
             yield boxed[a][1].footage.path, boxed[b][1].footage.path

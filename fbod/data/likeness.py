@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
+import scipy
 
 from fbod.media.looks import Arrays
 
@@ -25,7 +25,7 @@ TRIES = 12  # after so many of its likeliest partners were other scenes, a clip 
 
 def join_alike(looks: Sequence[Arrays]) -> list[list[int]]:
     """Return the groups of two or more. Only likely pairs are compared, so it scales."""
-    groups, failed = DisjointSet(range(len(looks))), Counter[int]()
+    groups, failed = scipy.cluster.hierarchy.DisjointSet(range(len(looks))), Counter[int]()
     owners = np.repeat(np.arange(len(looks)), [len(each["thumbnails"]) for each in looks])
     details = detail_of(np.concatenate([each["thumbnails"] for each in looks]))
     for a, b in _alike_thumbnails(details, owners):

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from scipy.cluster.hierarchy import DisjointSet
+import scipy
 
 from fbod.data.likeness import join_alike
 from fbod.labels.clip import Clip
@@ -29,7 +29,7 @@ Owned = tuple[int, Path]  # a clip's number, and one of its files
 
 def scenes_of(clips: Sequence[Clip], groups: list[list[str]] | None, root: Path) -> list[int]:
     """Return a number for each clip's scene. The user's `groups` replace what is found."""
-    scenes = DisjointSet(range(len(clips)))
+    scenes = scipy.cluster.hierarchy.DisjointSet(range(len(clips)))
     for (first, _), (second, _) in copies(clips):
         scenes.merge(first, second)
     for members in _found(clips) if groups is None else _named(clips, groups, root):

@@ -1,6 +1,6 @@
 """Linking each frame's detections to tracks, and looking at each track now and then."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -39,61 +39,76 @@ class Detections:
 Found = tuple[FrameWindow, np.ndarray]  # with DETECTION records in source pixels
 
 
-def followed(frames: Iterable[Found], runner: Runner, names: list[str]) -> Iterator[Detections]:
-    """Holds only the tracks that are still going on."""
-    going_on: list[Event] = []
-    past = deque[FrameWindow](maxlen=PAST_LOOKS)
-    for window, records in frames:
-        if past and past[-1].source is not window.source:
-            past.clear()
-        before = (
-            past[0].image if past and window.seconds - past[0].seconds >= LOOK_SECONDS else None
-        )
-        if not past or window.seconds - past[-1].seconds >= LOOK_SECONDS:
-            past.append(replace(window, planes=[]))
-        for track in (track for track in going_on if not _goes_on(track, window)):
-            track.end()
-        going_on = [track for track in going_on if not track.over]
+class Follower:
+    """Of one source at a time. It holds only the tracks that are still going on."""
+
+    def __init__(self, runner: Runner, names: list[str]) -> None:
+        self._runner, self._names = runner, names
+        self._going_on: list[Event] = []
+        self._past = deque[FrameWindow](maxlen=PAST_LOOKS)
+
+    def follow(self, window: FrameWindow, records: np.ndarray) -> Detections:
+        self.end([track for track in self._going_on if not _goes_on(track, window)])
         source, frame, seconds, image = window.source, window.frame, window.seconds, window.image
-        boxes, scores = records["corners"].copy(), records["score"].copy()
-        kinds = [0] * len(boxes) if runner.namer else records["class"].tolist()
+        boxes, scores, going_on = records["corners"].copy(), records["score"].copy(), self._going_on
+        kinds = [0] * len(boxes) if self._runner.namer else records["class"].tolist()
         known = {box: going_on[n] for n, box in continuations(going_on, boxes, kinds, seconds)}
         for number, (box, kind) in enumerate(zip(boxes, kinds, strict=True)):
             if number not in known:
-                known[number] = Event(source, frame, seconds, box, names[kind], kind=kind, box=box)
+                name = self._names[kind]
+                known[number] = Event(source, frame, seconds, box, name, kind=kind, box=box)
                 going_on.append(known[number])
             known[number].see(frame, seconds, image, box, float(scores[number]))
         tracks = [known[number] for number in range(len(boxes))]
-        due = list(filter(_is_due, tracks))
+        due, before = list(filter(_is_due, tracks)), self._image_before(window)
         for track in due:
             track.look(image, before)
-        if runner.namer:
-            _name(due, window, runner, names)
+        if self._runner.namer:
+            _name(due, window, self._runner, self._names)
         classes = [track.name for track in tracks]
-        yield Detections(source, frame, image, boxes, scores, classes, seconds, tracks)
-    for track in going_on:
-        track.end()
+        return Detections(source, frame, image, boxes, scores, classes, seconds, tracks)
+
+    def end(self, tracks: list[Event] | None = None) -> None:
+        for track in self._going_on if tracks is None else tracks:
+            track.end()
+        self._going_on = [track for track in self._going_on if not track.over]
+
+    def _image_before(self, window: FrameWindow) -> np.ndarray | None:
+        """Return one of about a second ago, and keep this one if it is time to."""
+        past = self._past
+        if past and past[-1].source is not window.source:
+            past.clear()
+        before = past[0] if past and window.seconds - past[0].seconds >= LOOK_SECONDS else None
+        if not past or window.seconds - past[-1].seconds >= LOOK_SECONDS:
+            past.append(replace(window, planes=[]))
+        return before.image if before else None
+
+
+def followed(
+    frames: Iterable[Found], runner: Runner, names: list[str], side_by_side: bool = False
+) -> Iterator[Detections]:
+    followers = defaultdict[int, Follower](lambda: Follower(runner, names))
+    for window, records in frames:
+        yield followers[id(window.source) if side_by_side else 0].follow(window, records)
+    for follower in followers.values():
+        follower.end()
 
 
 class Endings:
-    """Tells of each track once, when the frames that it is shown have left that track behind."""
+    """Tells of each track once, when it has ended and its last frame has been shown."""
 
     def __init__(self) -> None:
-        self._going_on: dict[Event, None] = {}
+        self._last_shown: dict[Event, int] = {}
 
     def by(self, found: Detections) -> list[Event]:
-        self._going_on |= dict.fromkeys(found.tracks)
-        ended = [
-            track
-            for track in self._going_on
-            if track.over and (track.source is not found.source or track.last <= found.frame)
-        ]
+        self._last_shown |= dict.fromkeys(found.tracks, found.frame)
+        ended = [t for t, frame in self._last_shown.items() if t.over and t.last == frame]
         for track in ended:
-            del self._going_on[track]
+            del self._last_shown[track]
         return ended
 
     def rest(self) -> list[Event]:
-        return list(self._going_on)
+        return list(self._last_shown)
 
 
 def ended_events(frames: Iterable[Detections]) -> Iterator[Event]:

@@ -1,8 +1,13 @@
 """From a detector's candidates to its detections: the score cut and non-maximum suppression."""
 
+from typing import Any
+
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
+
+from fbod.media.boxes import sizes
 
 DETECTION = np.dtype([("window", "i4"), ("corners", "f4", 4), ("score", "f4"), ("class", "i2")])
 
@@ -11,19 +16,15 @@ LEAST_NAMED = 0.1  # naming a detection costs half as much as searching a frame
 MAX_DETECTIONS = 300  # per frame
 
 
-def nms_by_class(candidates: Tensor, nms_iou: float, spacing: float = 1e6) -> Tensor:
-    """Return the rows to keep, by falling score. Classes are moved `spacing` pixels apart."""
-    from torchvision.ops import nms  # a second to import, which checking a file need not pay
-
-    return nms(candidates[:, :4] + candidates[:, 5:6] * spacing, candidates[:, 4], nms_iou)
-
-
 def survivors(candidates: Tensor, nms_iou: float, min_score: float = MIN_SCORE) -> Tensor:
     """Mark the (B, K) `Detector.candidates` that pass the score cut and NMS within their class."""
     keep = (candidates[..., 4] > min_score) & candidates.isfinite().all(-1)
     for image in torch.nonzero(keep.sum(1) > 1).flatten().tolist():
         (slots,) = keep[image].nonzero(as_tuple=True)
-        kept = nms_by_class(candidates[image, slots].double(), nms_iou)[:MAX_DETECTIONS]
+        own = candidates[image, slots].double().numpy()
+        boxes, classes = np.hstack([own[:, :2], sizes(own[:, :4])]), own[:, 5].astype(np.int32)
+        # OpenCV's, since torchvision takes over a second to import.
+        kept: Any = cv2.dnn.NMSBoxesBatched(boxes, own[:, 4], classes, 0, nms_iou)[:MAX_DETECTIONS]  # type: ignore[arg-type]
         keep[image] = False
         keep[image, slots[kept]] = True
     return keep

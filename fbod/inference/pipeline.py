@@ -4,7 +4,7 @@ import logging
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from fbod.inference.following import Detections, Found, followed
 from fbod.inference.mask import Mask
 from fbod.inference.nms import to_detections
 from fbod.inference.runner import Runner, collect
+from fbod.inference.skimming import skimmed, stretches
 from fbod.inference.tiles import Tiling
 from fbod.inference.windows import FrameWindow, all_windows, in_batches
 from fbod.media.letterbox import Letterbox
@@ -38,11 +39,15 @@ class DetectionPipeline:
     tiled: bool | None = False  # None: as well as whole, where frames are larger than in training
     trained_scale: float | None = None
     mask: Mask | None = None
+    skims: bool = False  # on a CPU
 
     def in_sources(
         self, sources: Iterable[Source], diagnostics: Diagnostics
     ) -> Generator[Detections, None, None]:
-        """Yield every frame's detections, in order. `diagnostics` gets the damaged files."""
+        """Yield each frame's detections: files in turn, and live streams side by side.
+
+        `diagnostics` gets the damaged files.
+        """
         sources, mentioned = list(sources), set()
         if self.mask:
             for source in sources:
@@ -55,34 +60,54 @@ class DetectionPipeline:
                 logging.getLogger("fbod").warning(LARGER, *source.size)
             return tiling.fit if tiling else self.size
 
-        windows = all_windows(sources, size_for, self.runner.detector.context, diagnostics)
-        with closing(prefetched(windows)) as decoded:
-            yield from self.at(decoded, live=any(isinstance(s, Stream) for s in sources))
+        def windows(own: list[Source]) -> Iterator[FrameWindow]:
+            yield from all_windows(own, size_for, self.runner.detector.context, diagnostics)
+            if len(own) < len(sources):
+                logging.getLogger("fbod").warning("%s has ended.", own[0].path)
+
+        live = any(isinstance(source, Stream) for source in sources)
+        turns = [[source] for source in sources] if live else [sources]
+        with closing(prefetched(*map(windows, turns))) as decoded:
+            yield from self.at(decoded, live)
 
     def at(self, windows: Iterable[FrameWindow], live: bool = False) -> Iterator[Detections]:
-        size = 1 if live or self.tiled else self.runner.batch_size(self.size)
-        batches = in_batches(windows, size)
-        found = parallel_map(lambda batch: self._in_batch(batch, size), batches, self.runner.device)
-        return followed(found, self.runner, self.names)
+        """The windows of `live` sources may be mixed."""
+        device = self.runner.device
+        if self.skims and device.type == "cpu":
+            found = parallel_map(self._in_stretch, stretches(windows, live), device)
+        else:
+            size = 1 if live or self.tiled else self.runner.batch_size(self.size)
+            found = parallel_map(
+                partial(self._in_batch, size=size), in_batches(windows, size), device
+            )
+        return followed(found, self.runner, self.names, live)
+
+    def _in_stretch(self, windows: list[FrameWindow]) -> list[Found]:
+        found = skimmed(
+            windows,
+            lambda window: self._search([window], 1)[0].numpy(),
+            lambda crops: self.runner.candidates(torch.as_tensor(crops)).numpy(),
+            self.confidence,
+        )
+        return list(map(self._reported, windows, map(torch.as_tensor, found)))
 
     def _in_batch(self, windows: list[FrameWindow], size: int) -> list[Found]:
+        return list(map(self._reported, windows, self._search(windows, size)))
+
+    def _search(self, windows: list[FrameWindow], size: int) -> list[Tensor]:
+        """Return each window's candidates, in its whole frame."""
         tiling = self._tiling(windows[0].source.size)
         if tiling and windows[0].fit == tiling.fit:
-            if len(windows) > 1:
-                return [found for window in windows for found in self._in_batch([window], size)]
-            candidates = self._in_tiles(windows[0], tiling)
-        else:
-            candidates = self._candidates([window.planes for window in windows], size)
-        numbers, nms_iou = np.arange(len(windows)), self.runner.detector.nms_iou
-        records = to_detections(candidates, numbers, nms_iou, self.confidence)
-        found = []
-        for number, window in enumerate(windows):
-            own = records[records["window"] == number]
-            own["corners"] = window.fit.to_source(own["corners"]).clip(0, window.fit.source * 2)
-            if self.mask:
-                own = own[self.mask.lets_through(own["corners"], window.fit.source)]
-            found.append((window, own))
-        return found
+            return [self._in_tiles(window, tiling)[0] for window in windows]
+        return list(self._candidates([window.planes for window in windows], size))
+
+    def _reported(self, window: FrameWindow, candidates: Tensor) -> Found:
+        nms_iou = self.runner.detector.nms_iou
+        own = to_detections(candidates[None], np.zeros(1, int), nms_iou, self.confidence)
+        own["corners"] = window.fit.to_source(own["corners"]).clip(0, window.fit.source * 2)
+        if self.mask:
+            own = own[self.mask.lets_through(own["corners"], window.fit.source)]
+        return window, own
 
     def _tiling(self, source: tuple[int, int]) -> Tiling | None:
         if self.tiled:

@@ -1,5 +1,6 @@
 """From footage to the windows that a detector sees, decoding and scaling each frame once."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,10 @@ from fbod.media.frames import Frame
 from fbod.media.letterbox import Letterbox
 from fbod.media.live import Stream
 from fbod.media.sources import Source
+from fbod.runtime.threads import prefetched
 from strategies.errors import InputError
+
+LARGE = 10**6  # pixels
 
 
 @dataclass(frozen=True)
@@ -82,8 +86,10 @@ def all_windows(
 
 
 def _decoded(source: Source, wanted: Sequence[int] | None, offsets: range) -> Iterator[Frame]:
-    if wanted is None or isinstance(source, Stream):
+    if isinstance(source, Stream):
         return source.play()
+    if wanted is None:  # a large frame takes as long to scale as to decode, so each gets a thread
+        return prefetched(source.play()) if math.prod(source.size) > LARGE else source.play()
     needed = sorted(filter(source.has, {frame + offset for frame in wanted for offset in offsets}))
     return map(Frame, needed, map(source.seconds, needed), source.read(needed))
 

@@ -3,7 +3,7 @@
 import json
 import shutil
 import tempfile
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -21,6 +21,7 @@ from fbod.inference.following import Detections, Endings
 from fbod.labels.formats.coco import OUR_MARK
 from fbod.media.boxes import centres
 from fbod.media.footage import Images
+from fbod.media.live import Stream
 from fbod.media.sources import Source
 from fbod.storage.atomic import atomic_write
 from fbod.storage.outputs import output
@@ -171,10 +172,9 @@ def events(folder: Path, live: bool) -> Iterator[Take]:
 @contextmanager
 def settling(takers: list[Take], seconds: float) -> Iterator[Take]:
     """Hold each frame back until its tracks have ended, or for `seconds`, and number the events."""
-    held, numbers = deque[Detections](), count()
+    queues, numbers = defaultdict[int, deque[Detections]](deque), count()
 
-    def pass_on() -> None:
-        found = held.popleft()
+    def pass_on(found: Detections) -> None:
         for track in found.tracks:
             if track.number is None and track.counts:
                 track.number = next(numbers)
@@ -182,15 +182,17 @@ def settling(takers: list[Take], seconds: float) -> Iterator[Take]:
             each(replace(found, classes=[track.name for track in found.tracks]))
 
     def take(found: Detections) -> None:
+        # Cameras have a clock each. Files share a queue, which keeps them in order.
+        held = queues[id(found.source) if isinstance(found.source, Stream) else 0]
         held.append(replace(found, image=np.empty(0)))
         while held and (
             all(track.over for track in held[0].tracks) or found.seconds - held[0].seconds > seconds
         ):
-            pass_on()
+            pass_on(held.popleft())
 
     yield take
-    while held:
-        pass_on()
+    for found in chain(*queues.values()):
+        pass_on(found)
 
 
 @contextmanager

@@ -26,13 +26,19 @@ class Block(nn.Module):
         self.norm = nn.BatchNorm2d(outputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        conv, norm = self.conv, self.norm
         if self.training or x.is_cuda or torch.compiler.is_exporting():
-            return norm(conv(x)).relu_()
-        # A CPU's convolution adds a bias for free, so folding BatchNorm in saves a pass.
+            return self.norm(self.conv(x)).relu_()
+        return conv2d(x, *self.folded(), self.conv.stride, self.conv.padding).relu_()
+
+    def folded(self) -> tuple[Tensor, Tensor]:
+        """A CPU's convolution adds a bias for free, so folding BatchNorm in saves a pass."""
+        norm = self.norm
         statistics: Any = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
-        weight, bias = nn.utils.fuse_conv_bn_weights(conv.weight, None, *statistics)
-        return conv2d(x, weight, bias, conv.stride, conv.padding).relu_()
+        return nn.utils.fuse_conv_bn_weights(self.conv.weight, None, *statistics)
+
+    def frozen(self) -> nn.Sequential:
+        self.conv.weight, self.conv.bias = self.folded()
+        return nn.Sequential(self.conv, nn.ReLU(inplace=True))
 
 
 class CompactNet(HeatMapDetector):
@@ -64,6 +70,26 @@ class CompactNet(HeatMapDetector):
 
     def classifier_modules(self) -> list[nn.Module]:
         return list(self.twins)
+
+    @torch.no_grad()
+    def freeze(self) -> None:
+        """Fold BatchNorm into the convolutions, and `encode`, which is linear, into the first."""
+        for name, block in list(self.named_modules()):
+            if isinstance(block, Block):
+                self.set_submodule(name, block.frozen())
+        frames = 2 * self.reach + 1
+        pixels = torch.eye(3 * frames).view(-1, frames, 3, 1, 1)  # each with one plane lit
+        # Only for green do two planes of `_stacked` hold the same, and the second is left out.
+        effects, planes = self.encode(pixels).flatten(1), self._stacked(pixels).flatten(1)
+        planes[:, 3 + self.reach] = 0
+        first: Any = next(self.stem.children())
+        first.weight.copy_(torch.einsum("oeyx,pe->opyx", first.weight, planes.T @ effects))
+        self.encode = self._stacked  # type: ignore[method-assign]
+
+    def _stacked(self, windows: Tensor) -> Tensor:
+        """Lay the bytes out with channels last, which costs a third of doing so with floats."""
+        planes = *windows[:, self.reach].unbind(1), *windows[:, :, 1].unbind(1)
+        return torch.stack(planes, -1).float().movedim(-1, 1)
 
     def forward(self, inputs: Tensor) -> Prediction:
         levels = [self.stem(inputs.contiguous(memory_format=torch.channels_last))]

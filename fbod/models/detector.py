@@ -81,6 +81,9 @@ class Detector(nn.Module, ABC):
             self.goes_on_from = Path(folder)
             self.recipe = replace(self.recipe, lr=self.recipe.lr / GOING_ON_SLOWER)
 
+    def freeze(self) -> None:
+        """Trade the ability to train, save or load for speed on a CPU."""
+
     def fetch(self) -> None:
         """Make sure that what `pretrain` needs is on this machine."""
 

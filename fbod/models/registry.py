@@ -16,6 +16,10 @@ from strategies.registry import Registry
 
 MODELS = Registry("model")
 register_model = MODELS.register
+DRAWS = (
+    *(torch.nn.init.normal_, torch.nn.init.uniform_, torch.nn.init.kaiming_uniform_),
+    *(torch.Tensor.normal_, torch.Tensor.uniform_),
+)
 _meta_models: dict[str, Detector] = {}
 
 
@@ -57,9 +61,9 @@ def without_weights() -> Iterator[None]:
 
 
 class _NoRandomStart(TorchFunctionMode):
-    """Drawing normal numbers on the meta device imports torch's compiler, which takes seconds."""
+    """Drawing random numbers on the meta device imports torch's compiler, which takes seconds."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in (torch.nn.init.normal_, torch.Tensor.normal_):
+        if func in DRAWS:
             return args[0] if args else kwargs["tensor"]
         return func(*args, **(kwargs or {}))

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torchvision.ops import nms
 
 from fbod.evaluation.naming import MOST_NAMED
-from fbod.inference.nms import MAX_DETECTIONS, nms_by_class, survivors
+from fbod.inference.nms import MAX_DETECTIONS, survivors
 from fbod.inference.runner import Runner
 from fbod.media.letterbox import GREY, Letterbox
 from fbod.storage.formats import FORMAT_VERSION
@@ -23,6 +24,11 @@ from strategies.errors import InputError
 OUTPUTS = ["detections", "scores", "boxes"]
 SCORE_TOLERANCE, PIXEL_TOLERANCE = 1e-3, 0.1
 TIED_SHARE = 0.1  # of the detections: rounding may settle a tie between neighbours the other way
+
+
+def nms_by_class(candidates: Tensor, nms_iou: float, spacing: float) -> Tensor:
+    """As an operator that ONNX has. Classes are moved `spacing` pixels apart."""
+    return nms(candidates[:, :4] + candidates[:, 5:6] * spacing, candidates[:, 4], nms_iou)
 
 
 class Deployed(nn.Module):

@@ -73,8 +73,11 @@ class TrainedModel:
     def runner(self, device: torch.device | None = None, peer: int | None = None) -> Runner:
         numbers = range(len(self.peers)) if self.averaged else [self.detecting_peer]
         detectors = [self._detector(number) for number in (numbers if peer is None else [peer])]
+        device = device or best_device()
+        for each in detectors if device.type == "cpu" else ():
+            each.freeze()
         detector = Average(detectors) if detectors[1:] else detectors[0]
-        runner = Runner(detector.eval(), device or best_device())
+        runner = Runner(detector.eval(), device)
         runner.calibration = self.calibration
         if self.namer:
             runner.namer = Namer(len(self.names)).to(runner.device)
@@ -91,11 +94,14 @@ class TrainedModel:
         confidence: float | None = None,
         tiled: bool | None = None,
         mask: Path | str | None = None,
+        thorough: bool = False,
     ) -> DetectionPipeline:
         cut = self.threshold if confidence is None else checked(Share, confidence, "confidence")
         watched = Mask.read(Path(mask)) if mask else None
+        # A network that trains on crops is sure to work on them.
+        skims = not thorough and bool(self.model.meta_model().recipe.crop)
         return DetectionPipeline(
-            self.runner(), self.size, self.names, cut, tiled, self.scale, watched
+            self.runner(), self.size, self.names, cut, tiled, self.scale, watched, skims
         )
 
     def sources(self, target: str | Path, diagnostics: Diagnostics) -> Sequence[Source]:
@@ -110,10 +116,11 @@ class TrainedModel:
         confidence: float | None = None,
         tiled: bool | None = None,
         mask: Path | str | None = None,
+        thorough: bool = False,
     ) -> Iterator[Detections]:
         """Yield each frame's detections in a video, an image, a folder or a live stream."""
         sources = self.sources(target, Diagnostics())
-        return self.pipeline(confidence, tiled, mask).in_sources(sources, Diagnostics())
+        return self.pipeline(confidence, tiled, mask, thorough).in_sources(sources, Diagnostics())
 
     def events(self, target: str | Path, **options: Any) -> Iterator[Event]:
         """Yield each event when it has ended. `options` are those of `detect`."""

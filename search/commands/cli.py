@@ -211,8 +211,12 @@ def evaluate(
 @app.command()
 def detect(
     model: Model,
-    video: Annotated[
-        str, Argument(metavar="VIDEO", help="A video, image, folder, stream URL or camera number.")
+    videos: Annotated[
+        list[str],
+        Argument(
+            metavar="VIDEO...",
+            help="Videos, images and folders, or stream URLs and camera numbers.",
+        ),
     ],
     output: Table,
     confidence: Confidence = None,
@@ -226,13 +230,18 @@ def detect(
         Path | None, Option(metavar="DIR", help="Link detections into events, with thumbnails.")
     ] = None,
     mask: Mask = None,
+    thorough: Annotated[
+        bool, Option("--thorough", help="Search every frame whole, not five a second.")
+    ] = False,
     plugins: Plugins = None,
 ) -> None:
     """Find objects in new footage."""
     from search.commands.detect import Outputs, detect
 
     outputs = Outputs(output, annotated, coco, events)
-    _fail(detect(_load(model, plugins), video, outputs, confidence, tile, mask, _console()))
+    trained = _load(model, plugins)
+    pipeline = trained.pipeline(confidence, tile, mask, thorough)
+    _fail(detect(trained, videos, outputs, pipeline, _console()))
 
 
 @app.command()

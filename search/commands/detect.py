@@ -1,7 +1,8 @@
 """`fbod-search detect`: run a model over footage, and write what it finds as it goes."""
 
+import os
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -10,6 +11,7 @@ from rich.console import Console
 
 from fbod.diagnostics import Diagnostics
 from fbod.inference import writers
+from fbod.inference.pipeline import DetectionPipeline
 from fbod.media.sources import is_live
 from fbod.storage.outputs import growing_output, output
 from fbod.trained.model import TrainedModel
@@ -33,16 +35,19 @@ class Outputs:
 
 def detect(
     model: TrainedModel,
-    target: str,
+    targets: list[str],
     outputs: Outputs,
-    confidence: float | None,
-    tiled: bool | None,
-    mask: Path | None,
+    pipeline: DetectionPipeline,
     console: Console,
 ) -> list[str]:
     """Return what was wrong with any file that could not be read to its end."""
-    diagnostics, live, started = Diagnostics(keep_going=True), is_live(target), time.perf_counter()
-    sources, pipeline = model.sources(target, diagnostics), model.pipeline(confidence, tiled, mask)
+    diagnostics, started = Diagnostics(keep_going=True), time.perf_counter()
+    live = any(map(is_live, targets))
+    if live and (files := [target for target in targets if not is_live(target)]):
+        raise InputError(f"{files[0]}: is no live stream. Give either files or streams.")
+    if live and targets[1:] and outputs.video:
+        raise InputError(f"{outputs.video}: can show only one live stream.")
+    sources = [source for target in targets for source in model.sources(target, diagnostics)]
     refuse_overwriting(outputs.table, outputs.video, outputs.coco, outputs.results)
     require_empty(outputs.events)
     frames = boxes = 0
@@ -56,7 +61,7 @@ def detect(
         blocks = [writers.table(table, live)]
         if outputs.coco and outputs.results:
             coco = stack.enter_context(output(outputs.coco))
-            blocks.append(writers.coco(coco, model.names, Path(target)))
+            blocks.append(writers.coco(coco, model.names, _shared_folder(targets)))
             results = stack.enter_context(output(outputs.results))
             blocks.append(writers.coco_results(results, model.names))
         if outputs.events:
@@ -83,3 +88,10 @@ def detect(
         f"{frames / (time.perf_counter() - started):.0f} frames a second: {outputs.table}"
     )
     return diagnostics.faults
+
+
+def _shared_folder(targets: list[str]) -> Path | None:
+    """Images are named from there, so that namesakes in two folders stay apart."""
+    with suppress(ValueError):  # some paths are whole and some are not
+        return Path(os.path.commonpath(targets))
+    return None
