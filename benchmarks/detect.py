@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
 import av
@@ -38,9 +39,8 @@ def run(options: Namespace) -> dict:
         for kind, (arguments, environment) in runs.items():
             (table := work / "found.csv").unlink(missing_ok=True)
             command = [*COMMAND, "detect", *arguments, path, "--output", table]
-            taken = seconds(
-                lambda: subprocess.run(command, env=environment, capture_output=True, check=True)
-            )  # noqa: B023
+            action = partial(subprocess.run, env=environment, capture_output=True, check=True)
+            taken = seconds(partial(action, command))
             figures[f"{name}, {kind}"] = {"frames a second": frames / taken}
             if name == "birds":
                 figures[f"{name}, {kind}"] |= accuracy(table, fbod.load_model(model), dataset.test)

@@ -1,4 +1,4 @@
-"""From raw files to a good detector, here and in Ultralytics: the two tools on one machine, under one evaluator."""
+"""From raw files to a good detector, here and in Ultralytics: one machine, one evaluator."""
 
 import json
 import os
@@ -25,7 +25,7 @@ TEST_FRAME_STEP = 9
 SEEDS = range(3)
 GPU = torch.cuda.is_available()
 SIZE, FRAME_STEP = (480, 384), 10  # for both
-PEER_SECONDS = 300 if GPU else 1500
+PEER_SECONDS = 300 if GPU else 1680
 # Ours, chosen on the selection clips. Only the epochs rise until the target is met.
 MODEL, EPOCHS = ("fbod-small", (16, 64)) if GPU else ("fbod-nano", (8, 16, 32))
 CROP = 128 if GPU else 64

@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-SNAPSHOTS = 8
+SNAPSHOTS = 4
 
 
 class TimeIsUp(Exception):
