@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 # Where Python may not write bytecode, as in many containers, each worker would compile PyTorch anew.
 INSTALL := $(UV) pip install --quiet --compile-bytecode --python .venv --editable
 
-.PHONY: run test quick lint packages benchmark
+.PHONY: run test quick lint packages benchmark gpu
 
 run: .venv/installed
 	$(BIN)/fbod-search experiments.yaml
@@ -27,6 +27,13 @@ packages: | $(UV)
 
 benchmark: .venv/installed
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# All that needs a GPU. DATA is a folder that holds halmstad-birds and bccd.
+gpu: .venv/installed-dev
+	$(BIN)/pytest tests/fbod/runtime/test_gpu.py
+	$(BIN)/python -m benchmarks epoch throughput --data $(DATA)/halmstad-birds
+	$(BIN)/fbod-search examples/halmstad-table.yaml --set data.path=$(DATA)/halmstad-birds
+	$(BIN)/fbod-search examples/bccd-active.yaml --set data.path=$(DATA)/bccd
 
 # From /, where pyenv does not see .python-version: any Python will do for fetching uv.
 .uv/bin/uv:

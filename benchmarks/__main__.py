@@ -14,44 +14,24 @@ import torch
 from fbod.runtime.process import prepare_process
 from search.offline import stay_offline
 
-ON_A_CPU = ["commands", "step", "overhead", "by_hand", "race", "wide", "trials", "pool", "detect"]
-ON_REAL_FOOTAGE = {
-    "epoch",
-    "race",
-    "accuracy",
-    "cache",
-    "repair",
-    "site",
-    "teaching",
-    "detect",
-    "cameras",
-    "cpu_epoch",
+ON_A_CPU = ["commands", "start", "overhead", "by_hand", "race", "wide", "detect", "cameras"]
+ON_A_GPU = ["epoch", "throughput"]
+ON_GENERATED_FOOTAGE = {
+    *("by_hand", "commands", "faults", "hours", "overhead", "pool", "start", "step"),
+    *("transfer", "trials", "verdicts", "wide"),
 }
-ON_A_GPU = ["epoch", "race", "pool", "detect"]
+ON_REAL_FOOTAGE = {
+    *("accuracy", "cache", "cameras", "cpu_epoch", "detect", "epoch", "race", "repair"),
+    *("site", "teaching", "throughput"),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    names = sorted(
-        {
-            *ON_A_CPU,
-            *ON_A_GPU,
-            "faults",
-            "accuracy",
-            "transfer",
-            "cache",
-            "hours",
-            "repair",
-            "verdicts",
-            "site",
-            "cameras",
-            "cpu_epoch",
-            "teaching",
-        }
-    )
+    names = sorted(ON_GENERATED_FOOTAGE | ON_REAL_FOOTAGE)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(names)}")
     parser.add_argument("--data", type=Path, help="halmstad-birds, for those on real footage")
-    parser.add_argument("--peer", help="a Python with Ultralytics installed, for race")
+    parser.add_argument("--peer", help="a Python with Ultralytics installed")
     parser.add_argument("--work", type=Path, help="keep the files here; race reuses its peer's")
     options = parser.parse_args()
     chosen = options.names or (ON_A_GPU if torch.cuda.is_available() else ON_A_CPU)

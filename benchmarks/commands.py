@@ -9,7 +9,8 @@ from fbod.synthetic.dataset import Synthetic
 
 FOOTAGE = {
     "small": Synthetic(),
-    "ten times the clips": Synthetic(train_clips=400, val_clips=80, test_clips=120),
+    "1,000 clips": Synthetic(train_clips=800, val_clips=80, test_clips=120),
+    "flocks of 200": Synthetic(3, 1, 1, frames=50, size=(672, 384), birds=200),
 }
 
 
@@ -36,11 +37,19 @@ def on_footage(data: Path, work: Path) -> dict:
         work / "search.yaml",
         data={"path": data},
         training={"prior_epochs": 2, "epochs": 2},
-        strategies=["all-samples", "cpl-bc"],
-        search={"seeds": 2},
+        strategies=["all-samples", "cpl-repair"],
+        search={"seeds": 0},
     )
     output, model, videos = work / "search", work / "search/best", data / "videos/train"
     pool = [videos, "--count", 50, "--include-labelled"]
+    outputs = [
+        "--events",
+        work / "events",
+        "--coco",
+        work / "a.json",
+        "--annotated",
+        work / "a.mp4",
+    ]
     commands = {
         "inspect": ["inspect", data, "--sheet", work / "sheet.jpg"],
         "init": ["init", data, "--output", work / "starter.yaml"],
@@ -50,8 +59,20 @@ def on_footage(data: Path, work: Path) -> dict:
         "report": ["report", output],
         "evaluate": ["evaluate", model, data],
         "detect": ["detect", model, videos, "--output", work / "found.csv"],
+        "detect, with every output": [
+            "detect",
+            model,
+            videos,
+            "--output",
+            work / "all.csv",
+            *outputs,
+        ],
+        "review": ["review", model, videos, "--output", work / "review.html"],
+        "bootstrap": ["bootstrap", videos, "--box", 15, "--steps", 200, "--output", work / "first"],
         "export": ["export", model, "--output", work / "detector.onnx"],
         "select": ["select", model, *pool, "--output", work / "next.csv"],
         "blur": ["blur", model, data, "--output", work / "blur"],
     }
-    return {name: run_command(*arguments).seconds for name, arguments in commands.items()}
+    figures = {name: run_command(*arguments).seconds for name, arguments in commands.items()}
+    print(work.name, figures, flush=True)
+    return figures

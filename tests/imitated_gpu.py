@@ -17,6 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import fbod
+from fbod.training.optimizers import Optimizer
 
 CUDA, CPU = torch.device("cuda"), torch.device("cpu")
 FREE_BYTES = 2**36
@@ -188,9 +189,7 @@ def imitated_gpu(bfloat16=False):
             patch.object(torch, "autocast", lambda _, *args, **kw: autocast("cpu", *args, **kw)),
             patch.object(fbod.runtime.device, "gpu_count", lambda: 1),
             patch.object(learner, "clip_grad_norm_", seeing_the_cpu(learner.clip_grad_norm_)),
-            patch.object(torch.optim.SGD, "step", seeing_the_cpu(torch.optim.SGD.step)),
-            patch.object(torch.optim.Adam, "step", seeing_the_cpu(torch.optim.Adam.step)),
-            patch.object(torch.optim.AdamW, "step", seeing_the_cpu(torch.optim.AdamW.step)),
+            patch.object(Optimizer, "step", seeing_the_cpu(Optimizer.step)),
             patch.object(Tensor, "record_stream", record_stream),
             Placement(),
         ):

@@ -211,6 +211,7 @@ def fingerprint(clips: Sequence[Clip]) -> str:
     for clip in clips:
         columns = [clip.boxes[key] for key in ("frame", "corners", "grade")]
         marks = [clip.boxes[key] for key in ("class", "ignored", "crowd") if clip.boxes[key].any()]
-        for values in (clip.frames, *columns, *marks, clip.rejected["corners"]):
+        marks += [clip.rejected[key] for key in ("frame", "corners")]
+        for values in (clip.frames, *columns, *marks):
             hashed.update(values.tobytes())
     return digest(hashed.hexdigest(), [(c.name, content_key(c.footage.files)) for c in clips])

@@ -22,6 +22,7 @@ from fbod.media.letterbox import Letterbox
 from fbod.media.live import Stream
 from fbod.media.sources import Source
 from fbod.runtime.threads import parallel_map, prefetched
+from strategies.errors import InputError
 
 MUCH_LARGER = 1.75  # than in training, after which objects may have shrunk away
 LARGER = (
@@ -48,7 +49,7 @@ class DetectionPipeline:
 
         `diagnostics` gets the damaged files.
         """
-        sources, mentioned = list(sources), set()
+        sources, mentioned, faults = list(sources), set(), list[InputError]()
         if self.mask:
             for source in sources:
                 self.mask.require_fit(source)
@@ -61,7 +62,10 @@ class DetectionPipeline:
             return tiling.fit if tiling else self.size
 
         def windows(own: list[Source]) -> Iterator[FrameWindow]:
-            yield from all_windows(own, size_for, self.runner.detector.context, diagnostics)
+            try:
+                yield from all_windows(own, size_for, self.runner.detector.context, diagnostics)
+            except InputError as fault:  # it waits until the frames before it are through
+                faults.append(fault)
             if len(own) < len(sources):
                 logging.getLogger("fbod").warning("%s has ended.", own[0].path)
 
@@ -69,6 +73,8 @@ class DetectionPipeline:
         turns = [[source] for source in sources] if live else [sources]
         with closing(prefetched(*map(windows, turns))) as decoded:
             yield from self.at(decoded, live)
+        if faults:
+            raise faults[0]
 
     def at(self, windows: Iterable[FrameWindow], live: bool = False) -> Iterator[Detections]:
         """The windows of `live` sources may be mixed."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from fbod.inference.windows import FrameWindow
 from fbod.media.boxes import centres, sizes
+from fbod.media.footage import Images
 
 STRETCH_SECONDS = 0.2
 FAINTER = 10  # the odds of what is followed, against those of what is reported
@@ -30,6 +31,7 @@ def stretches(windows: Iterable[FrameWindow], side_by_side: bool) -> Iterator[li
         stretch = begun.setdefault(id(window.source) if side_by_side else 0, [])
         if stretch and not (
             window.source is stretch[0].source
+            and not isinstance(window.source, Images)  # they may be seconds apart
             and window.seconds - stretch[0].seconds < STRETCH_SECONDS - 1e-3
         ):
             yield stretch.copy()
@@ -73,8 +75,11 @@ def skimmed(
             parts = [_in_frame(clear(next(results)), origin, side, size) for origin in own]
             joined = np.concatenate([np.empty((0, 7), np.float32), *parts])
             found[number] = joined[np.argsort(-joined[:, 4], kind="stable")]
-            # What flickers off for a frame is looked for where it was.
-            leads[number] = np.concatenate([found[number], _lost(leads[earlier[number]], joined)])
+            lost = _lost(leads[earlier[number]], joined)
+            if (lost[:, 4] > confidence).any():  # it may be too fast for a crop
+                found[number] = leads[number] = clear(whole(stretch[number]))
+            else:  # what is faint and flickers off is looked for where it was
+                leads[number] = np.concatenate([found[number], lost])
     return [found[number] for number in range(len(stretch))]
 
 

@@ -77,6 +77,8 @@ class CompactNet(HeatMapDetector):
         for name, block in list(self.named_modules()):
             if isinstance(block, Block):
                 self.set_submodule(name, block.frozen())
+        if type(self).encode is not HeatMapDetector.encode:
+            return
         frames = 2 * self.reach + 1
         pixels = torch.eye(3 * frames).view(-1, frames, 3, 1, 1)  # each with one plane lit
         # Only for green do two planes of `_stacked` hold the same, and the second is left out.

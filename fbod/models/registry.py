@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -34,6 +35,14 @@ class ModelSpec:
             detector = self._create()
             detector.fit_heads(classes if detector.many_classes else 1, classifiers)
             return detector
+
+    def relocated(self, files: list[Path]) -> "ModelSpec":
+        """A stored trial names its weights where they once lay. `files` are where they lie now."""
+        stored = Path(str(self.options.get("weights")))
+        likely = [file for file in files if file.name == stored.name] or files
+        if not stored.is_absolute() or len(likely) != 1:
+            return self
+        return replace(self, options=self.options | {"weights": str(likely[0])})
 
     def meta_model(self) -> Detector:
         """Return the detector without memory for its weights, to ask how it wants to train."""

@@ -12,7 +12,9 @@ ENOUGH_CLIPS = 5  # to choose a threshold on
 TRAINING_FRAMES = 250
 
 
-def finished(model: TrainedModel, data: TrainingData, alone: Matches, metric: str) -> TrainedModel:
+def finished(
+    model: TrainedModel, data: TrainingData, alone: Matches, metric: str, calibrates: bool = True
+) -> TrainedModel:
     """`alone` is what its detecting peer found in the selection frames."""
     selection, count = alone, data.judged("selection")
     if model.peers[1:]:
@@ -20,7 +22,7 @@ def finished(model: TrainedModel, data: TrainingData, alone: Matches, metric: st
         (together,) = evaluate([averaged.runner()], data.frames("selection"), count)
         if together.metrics(model.protocol)[metric] > alone.metrics(model.protocol)[metric]:
             model, selection = replace(averaged, threshold=together.best_cut()), together
-    if model.protocol == "authors":  # its AP counts only raw scores above 0.3
+    if not calibrates or model.protocol == "authors":  # whose AP counts raw scores above 0.3
         return model
     parts = [selection]
     if len(data.dataset.selection) < ENOUGH_CLIPS:

@@ -15,7 +15,7 @@ from fbod.inference.runner import Runner, Weights
 from fbod.models import Detector, Prediction, Targets
 from fbod.models.recipe import Recipe
 from fbod.training.ignoring import without_ignored
-from fbod.training.optimizers import make_optimizer
+from fbod.training.optimizers import Optimizer
 from strategies.phases import PLAIN, Phase
 
 TWIN_GRADIENT_NORM = 10.0
@@ -39,7 +39,8 @@ class Learner(Runner):
         self._loss = self._compiled(self._detection_loss)
         self._lr, self._loss_sum = torch.zeros((), device=device), torch.zeros((), device=device)
         self._learning = {n: p for n, p in self.detector.named_parameters() if p.requires_grad}
-        self._optimizer, self._moments = make_optimizer(self._learning, recipe, self._lr)
+        self._optimizer = Optimizer(self._learning, recipe, self._lr)
+        self._moments = self._optimizer.state
         self._phase = PLAIN
 
     def restart(self, weights: Mapping[str, Tensor]) -> None:
@@ -162,7 +163,6 @@ class Learner(Runner):
         if limit := TWIN_GRADIENT_NORM if twins else self.detector.max_gradient_norm:
             clip_grad_norm_(self._learning.values(), limit)
         self._optimizer.step()
-        self._optimizer.zero_grad()
         self._loss_sum += loss.detach()
 
 

@@ -44,7 +44,6 @@ DataKeys = Annotated[
 Confidence = Annotated[
     float | None, Option(min=0, max=1, metavar="C", help="Default: the model's threshold.")
 ]
-Mask = Annotated[Path | None, Option(metavar="IMAGE", help="Report nothing where it is black.")]
 Table = Annotated[Path, Option(metavar="FILE.csv", help="The table to write.")]
 
 
@@ -229,7 +228,9 @@ def detect(
     events: Annotated[
         Path | None, Option(metavar="DIR", help="Link detections into events, with thumbnails.")
     ] = None,
-    mask: Mask = None,
+    mask: Annotated[
+        Path | None, Option(metavar="IMAGE", help="Report nothing where it is black.")
+    ] = None,
     thorough: Annotated[
         bool, Option("--thorough", help="Search every frame whole, not five a second.")
     ] = False,
@@ -252,7 +253,6 @@ def review(
         Path | None, Argument(metavar="[FOOTAGE]", help="Without it: the search's suspect labels.")
     ] = None,
     confidence: Confidence = None,
-    mask: Mask = None,
     plugins: Plugins = None,
 ) -> None:
     """Write a page on which to accept, reject or name whole tracks."""
@@ -260,7 +260,7 @@ def review(
 
     if footage:
         trained = _load(model, plugins)
-        _fail(review_footage(trained, footage, confidence, mask, output, _console()))
+        _fail(review_footage(trained, footage, confidence, output, _console()))
     else:
         review_suspects(model, output, _console())
 

@@ -11,6 +11,7 @@ from search.config.experiment import Experiment
 from search.results.delivery import Delivery
 from search.results.files import write_best, write_trials
 from search.results.search_results import SearchResults
+from search.results.winner import final_model
 from search.store.data import SearchData
 from search.store.folder import holds_model
 from search.store.manifest import plain
@@ -27,7 +28,9 @@ def conclude(
     if results.entries:
         from search.report.page import write_report  # Matplotlib is slow to import
 
-        delivery = Delivery.measured(results, write_best(results, data, experiment.plugins), data)
+        model = final_model(results, data, experiment.files)
+        write_best(results, model, experiment.plugins)
+        delivery = Delivery.measured(results, model, data)
         write_report(results, data, delivery)
         files = [folder.best, folder.latest_report, folder.table]
         mirrors.crown(results.winner[0].name, files)

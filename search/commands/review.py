@@ -48,7 +48,6 @@ def review_footage(
     model: TrainedModel,
     path: Path,
     confidence: float | None,
-    mask: Path | None,
     page: Path,
     console: Console,
 ) -> list[str]:
@@ -56,9 +55,7 @@ def review_footage(
     _check(page)
     diagnostics = Diagnostics(keep_going=True)
     cut = FAINTER * model.threshold if confidence is None else confidence
-    found = model.pipeline(cut, mask=mask).in_sources(
-        model.footage(path.resolve(), diagnostics), diagnostics
-    )
+    found = model.pipeline(cut).in_sources(model.footage(path.resolve(), diagnostics), diagnostics)
     with console.status("Detecting"):
         tracks = list(_tracks_in(found, model.threshold))
     for note in diagnostics.notes:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from search.config.plugins import Plugin
 from search.results.files import write_best
 from search.results.search_results import SearchResults
+from search.results.winner import leading_model
 from search.store.data import SearchData
 from search.store.folder import SearchFolder
 from search.store.jobs import Result
@@ -31,6 +32,6 @@ class EarlyBest:
         with suppress(InputError, OSError):  # the leader may be overtaken and tidied away meanwhile
             results, ended = SearchResults(self.folder, self.manifest), len(self.ended)
             if results.entries and (number := results.winner[0].number) != self._written:
-                write_best(results, self.data, self.plugins, final=False)
+                write_best(results, leading_model(results, self.data), self.plugins)
                 self._written = number
             self._seen = ended if results.entries else 0

@@ -118,6 +118,11 @@ def trial_model(
     return data.recorded_in(replace(model, names=data.dataset.names, threshold=threshold), picked)
 
 
+def calibrates(first_format: int) -> bool:
+    """Before format 4, `best/` had the network's own scores."""
+    return first_format >= 4
+
+
 def entry(entry: Entry, given: list[str], windows: int, side: float, first_format: int) -> Entry:
     """Format 1 did not suit a recipe to the data. Later ones added epochs, and widened crops."""
     if first_format >= 4:
@@ -200,7 +205,10 @@ def thinned(dataset: Dataset, config: Data, first_format: int) -> Dataset:
 
 
 def dataset(dataset: Dataset, first_format: int) -> Dataset:
-    """Before format 4 ignored boxes were left out of training, and a crowd was a plain box."""
+    """Before format 4 ignored boxes were left out of training, and a crowd was a plain box.
+
+    The selection clips were never trained on.
+    """
     if first_format >= 4:
         return dataset
 
@@ -214,6 +222,7 @@ def dataset(dataset: Dataset, first_format: int) -> Dataset:
         train=[replace(clip, boxes=clip.objects) for clip in dataset.train],
         selection=list(map(without_crowds, dataset.selection)),
         test=list(map(without_crowds, dataset.test)),
+        spare_selection=False,
     )
 
 

@@ -1,7 +1,7 @@
 """What a worker keeps from job to job: decoded frames, and peers with their captured graphs."""
 
 import gc
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -62,7 +62,7 @@ class WorkerState:
         return self._frame_sets[role]
 
     def trainer(self, model: ModelSpec, recipe: Recipe, classifiers: int = 1) -> Trainer:
-        frames, model = self.frames("train"), _relocated(model, self.context.weight_files)
+        frames, model = self.frames("train"), model.relocated(self.context.weight_files)
         if not (self._trainer and self._trainer.suits(frames, model, recipe, classifiers)):
             self.clear()
             self._trainer = Trainer(frames, model, recipe, self._device, classifiers)
@@ -75,12 +75,3 @@ class WorkerState:
         if self._trainer:
             self._trainer = None
             gc.collect()  # a learner refers to itself, and would keep its GPU memory
-
-
-def _relocated(model: ModelSpec, files: list[Path]) -> ModelSpec:
-    """A stored trial names its file of weights where that once lay. The manifest checks `files`."""
-    stored = Path(str(model.options.get("weights")))
-    likely = [file for file in files if file.name == stored.name] or files
-    if not stored.is_absolute() or len(likely) != 1:
-        return model
-    return replace(model, options=model.options | {"weights": str(likely[0])})

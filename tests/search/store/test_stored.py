@@ -57,6 +57,7 @@ def test_it_resumes_from_its_checkpoint_and_extends_and_keeps_all_it_had(stored)
     assert len(rows(stored, stage="search")) == 4
     assert set(stored.glob("priors/*")) == priors
     assert all(path.exists() for path in files)
+    assert version >= 4 or fbod.load_model(stored / "best").calibration is None
 
 
 def test_a_newer_format_is_refused(stored, cli):
