@@ -92,9 +92,9 @@ def _likely_pairs(
             near &= owned[step:] != owned[:-step]
             a, b = order[step:][near], order[:-step][near]
             found.append(np.minimum(a, b) * len(codes) + np.maximum(a, b))
-    ends = np.sort(
-        images[np.array(np.divmod(np.unique(np.concatenate(found)), max(1, len(codes))))], 0
-    )
+    # With counts NumPy sorts, which for millions is far quicker than its hashing.
+    matched, _ = np.unique(np.concatenate(found), return_counts=True)
+    ends = np.sort(images[np.array(np.divmod(matched, max(1, len(codes))))], 0)
     pairs, counts = np.unique(ends[0] * len(owners) + ends[1], return_counts=True)
     ranked = pairs[np.argsort(-counts, kind="stable")][: (counts >= least).sum()]
     return np.column_stack(np.divmod(ranked, len(owners))).tolist()
