@@ -1,6 +1,7 @@
 """Running a detector over footage as it is decoded."""
 
 import logging
+import math
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from fbod.inference.following import Detections, Found, followed
 from fbod.inference.mask import Mask
 from fbod.inference.nms import to_detections
 from fbod.inference.runner import Runner, collect
-from fbod.inference.skimming import skimmed, stretches
+from fbod.inference.skimming import LEAST_PIXELS, skimmed, stretches
 from fbod.inference.tiles import Tiling
 from fbod.inference.windows import FrameWindow, all_windows, in_batches
 from fbod.media.letterbox import Letterbox
@@ -79,7 +80,7 @@ class DetectionPipeline:
     def at(self, windows: Iterable[FrameWindow], live: bool = False) -> Iterator[Detections]:
         """The windows of `live` sources may be mixed."""
         device = self.runner.device
-        if self.skims and device.type == "cpu":
+        if self.skims and device.type == "cpu" and math.prod(self.size) >= LEAST_PIXELS:
             found = parallel_map(self._in_stretch, stretches(windows, live), device)
         else:
             size = 1 if live or self.tiled else self.runner.batch_size(self.size)

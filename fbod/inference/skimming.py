@@ -15,6 +15,7 @@ from fbod.media.footage import Images
 STRETCH_SECONDS = 0.2
 FAINTER = 10  # the odds of what is followed, against those of what is reported
 LEAST_CROP = 80
+LEAST_PIXELS = 320 * 256  # smaller frames are quicker whole, in batches
 GRID = 16  # crops lie on the network's coarsest cells, so they see what a whole frame would
 EDGE = 12  # of a crop, in which it knows too little of the surroundings
 WORTH = 0.5  # of a frame's pixels, beyond which crops save nothing

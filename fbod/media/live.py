@@ -13,12 +13,14 @@ import numpy as np
 from fbod.errors import without_credentials
 from fbod.media.frames import Frame
 from fbod.media.video import BAD_PACKETS, open_capture, size_and_rate
+from fbod.runtime.limits import usable_cores
 from strategies.errors import InputError
 
 SILENCE_SECONDS = 10  # after which a connection counts as broken
 REJOIN_SECONDS = 30.0
 BAD_PACKET_SECONDS = 1.0  # of packets that do not decode, after which it does too
 LAG_SECONDS = 2.0  # by which detection may fall behind a camera
+BUSY = 0.7  # of all cores
 HEADER_SLACK_SECONDS = 0.5  # many containers only estimate their length
 
 log = logging.getLogger("fbod")
@@ -65,18 +67,19 @@ class Stream:
         if self.capture.get(cv2.CAP_PROP_FRAME_COUNT) > 0:
             yield from frames
             return
-        behind, dropped, count, worked = 0.0, 0, 0, time.thread_time()
+        behind, dropped, count, cores = 0.0, 0, 0, usable_cores()
+        asked = _clocks()
         try:
-            for frame in frames:
-                # Waiting for the camera is no delay, so decoding counts by the work it takes.
-                behind, count = behind + time.thread_time() - worked, count + 1
-                offered = time.monotonic()
+            for count, frame in enumerate(frames, 1):  # noqa: B007
+                # Waiting for the camera is no delay. Waiting for a core is, when all are busy.
+                waited, own_work, all_work = (offered := _clocks()) - asked
+                behind += waited if all_work > BUSY * cores * waited else own_work
                 if behind <= LAG_SECONDS:
                     yield frame
                 elif (dropped := dropped + 1) == 1:
                     log.warning("%s outruns this machine, so frames are dropped.", self.path)
-                behind = max(0.0, behind + time.monotonic() - offered - 1 / self.rate)
-                worked = time.thread_time()
+                asked = _clocks()
+                behind = max(0.0, behind + asked[0] - offered[0] - 1 / self.rate)
         finally:
             if dropped:
                 log.warning("%s: dropped %d of %d frames.", self.path, dropped, count)
@@ -121,6 +124,10 @@ class Stream:
             if failures > BAD_PACKETS or time.monotonic() - failing_since > BAD_PACKET_SECONDS:
                 capture.release()
                 return
+
+
+def _clocks() -> np.ndarray:
+    return np.array([time.monotonic(), time.thread_time(), time.process_time()])
 
 
 def _connect(address: str) -> cv2.VideoCapture:
