@@ -8,7 +8,6 @@ INSTALL := $(UV) pip install --quiet --compile-bytecode --python .venv --editabl
 run: .venv/installed
 	$(BIN)/fbod-search experiments.yaml
 
-# A search waits much, so a third process pays even on two cores.
 test: .venv/installed-dev
 	$(BIN)/python -m compileall -q fbod search strategies
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
