@@ -21,13 +21,22 @@ def survivors(candidates: Tensor, nms_iou: float, min_score: float = MIN_SCORE) 
     keep = (candidates[..., 4] > min_score) & candidates.isfinite().all(-1)
     for image in torch.nonzero(keep.sum(1) > 1).flatten().tolist():
         (slots,) = keep[image].nonzero(as_tuple=True)
-        own = candidates[image, slots].double().numpy()
-        boxes, classes = np.hstack([own[:, :2], sizes(own[:, :4])]), own[:, 5].astype(np.int32)
-        # OpenCV's, since torchvision takes over a second to import.
-        kept: Any = cv2.dnn.NMSBoxesBatched(boxes, own[:, 4], classes, 0, nms_iou)[:MAX_DETECTIONS]  # type: ignore[arg-type]
+        kept = _unsuppressed(candidates[image, slots].double().numpy(), nms_iou)[:MAX_DETECTIONS]
         keep[image] = False
         keep[image, slots[kept]] = True
     return keep
+
+
+def _unsuppressed(candidates: np.ndarray, nms_iou: float) -> Any:
+    """Return their places, by falling score. torchvision would take over a second to import."""
+    sides = sizes(candidates[:, :4])
+    kept = ~(sides > 0).all(1)  # without an area it overlaps nothing, where OpenCV would differ
+    own = np.flatnonzero(~kept)
+    boxes, classes = np.hstack([candidates[:, :2], sides]), candidates[:, 5].astype(np.int32)
+    arguments: Any = boxes[own], candidates[own, 4], classes[own], 0, nms_iou
+    kept[own[np.array(cv2.dnn.NMSBoxesBatched(*arguments), int)]] = True
+    order = np.argsort(-candidates[:, 4], kind="stable")
+    return order[kept[order]]
 
 
 def to_detections(

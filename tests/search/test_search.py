@@ -334,6 +334,8 @@ def test_python_trains_the_same_weights_and_threshold(output, tiny_dataset, name
         torch.set_num_threads(threads)
     searched = fbod.load_model(output / "trials" / row["trial"])
     torch.testing.assert_close(ours.peers, searched.peers, rtol=0, atol=0)
-    alone = searched.matches(tiny_dataset.selection)
+    folder = SearchFolder(output)
+    (trial,) = (each for each in folder.trials() if each.number == int(row["trial"]))
+    alone = folder.matches(trial, "selection")[searched.detecting_peer]
     searched = finished(searched, TrainingData(tiny_dataset, searched.size), alone, "ap50")
     assert (ours.threshold, ours.detecting_peer) == (searched.threshold, searched.detecting_peer)
