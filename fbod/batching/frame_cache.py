@@ -29,7 +29,7 @@ from fbod.storage.cache import cache_folder, content_key, make_room
 from fbod.storage.hashes import digest
 from strategies.errors import InputError
 
-LAYOUT_VERSION = 4  # part of a file's name: raise it when the rows change
+LAYOUT_VERSION = 5  # part of a file's name: raise it when the rows change
 ORIGIN = np.dtype((np.int32, 2))
 
 _open: WeakSet[Pixels] = WeakSet()

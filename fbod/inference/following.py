@@ -1,8 +1,9 @@
 """Linking each frame's detections to tracks, and looking at each track now and then."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import starmap
 
 import numpy as np
 import torch
@@ -84,14 +85,10 @@ class Follower:
         return before.image if before else None
 
 
-def followed(
-    frames: Iterable[Found], runner: Runner, names: list[str], side_by_side: bool = False
-) -> Iterator[Detections]:
-    followers = defaultdict[int, Follower](lambda: Follower(runner, names))
-    for window, records in frames:
-        yield followers[id(window.source) if side_by_side else 0].follow(window, records)
-    for follower in followers.values():
-        follower.end()
+def followed(frames: Iterable[Found], runner: Runner, names: list[str]) -> Iterator[Detections]:
+    follower = Follower(runner, names)
+    yield from starmap(follower.follow, frames)
+    follower.end()
 
 
 class Endings:

@@ -39,6 +39,10 @@ def _unsuppressed(candidates: np.ndarray, nms_iou: float) -> Any:
     return order[kept[order]]
 
 
+def by_score(candidates: np.ndarray) -> np.ndarray:
+    return candidates[np.argsort(-candidates[:, 4], kind="stable")]
+
+
 def to_detections(
     candidates: Tensor, windows: np.ndarray, nms_iou: float, min_score: float = MIN_SCORE
 ) -> np.ndarray:

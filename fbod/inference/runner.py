@@ -38,6 +38,7 @@ class Runner:
         self._box_scores = self._compiled(self._score_prediction)
         self.namer: Namer | None = None  # for a one-class detector among several classes
         self.calibration: Calibration | None = None
+        self.exported: Callable[[Tensor], Tensor] | None = None  # a faster way to the candidates
 
     @property
     def least_score(self) -> float:
@@ -94,7 +95,10 @@ class Runner:
     @torch.no_grad()
     def _candidates(self, windows: Tensor) -> Tensor:
         self._set_training(False)
-        candidates = self.detector.candidates(self._predict(windows))
+        if self.exported:
+            candidates = self.exported(windows)
+        else:
+            candidates = self.detector.candidates(self._predict(windows))
         return self.calibration.in_candidates(candidates) if self.calibration else candidates
 
     def _predict_windows(self, windows: Tensor) -> Prediction:

@@ -185,10 +185,12 @@ def settling(takers: list[Take], seconds: float) -> Iterator[Take]:
         # Cameras have a clock each. Files share a queue, which keeps them in order.
         held = queues[id(found.source) if isinstance(found.source, Stream) else 0]
         held.append(replace(found, image=np.empty(0)))
-        while held and (
-            all(track.over for track in held[0].tracks) or found.seconds - held[0].seconds > seconds
-        ):
-            pass_on(held.popleft())
+        for queue in queues.values():  # another camera may have ended
+            while queue and (
+                all(track.over for track in queue[0].tracks)
+                or (queue is held and found.seconds - queue[0].seconds > seconds)
+            ):
+                pass_on(queue.popleft())
 
     yield take
     for found in chain(*queues.values()):

@@ -91,7 +91,7 @@ class CompactNet(HeatMapDetector):
     def _stacked(self, windows: Tensor) -> Tensor:
         """Lay the bytes out with channels last, which costs a third of doing so with floats."""
         planes = *windows[:, self.reach].unbind(1), *windows[:, :, 1].unbind(1)
-        return torch.stack(planes, -1).float().movedim(-1, 1)
+        return torch.stack(planes, -1).float().permute(0, 3, 1, 2)
 
     def forward(self, inputs: Tensor) -> Prediction:
         levels = [self.stem(inputs.contiguous(memory_format=torch.channels_last))]

@@ -57,7 +57,7 @@ class HeatMapDetector(Detector):
         return self.decode(self.maps(inputs.contiguous(memory_format=torch.channels_last)))
 
     def decode(self, maps: Tensor) -> Prediction:
-        maps = maps.float().movedim(1, -1)
+        maps = maps.float().permute(0, 2, 3, 1)
         logits = maps[..., 0] + START_LOGIT
         centre = cell_centres(logits, self.stride) + self.stride * maps[..., 1:3]
         half = START_SIZE / 2 * maps[..., 3:].clamp(max=6).exp()

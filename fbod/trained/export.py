@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import warnings
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from torchvision.ops import nms
 
 from fbod.evaluation.naming import MOST_NAMED
 from fbod.inference.nms import MAX_DETECTIONS, survivors
+from fbod.inference.onnx_runtime import session_for
 from fbod.inference.runner import Runner
 from fbod.media.letterbox import GREY, Letterbox
 from fbod.storage.formats import FORMAT_VERSION
@@ -63,13 +63,9 @@ class Deployed(nn.Module):
 
 def export_onnx(model: TrainedModel, path: Path) -> tuple[float, float]:
     """Return how far onnxruntime's scores and corners are from PyTorch's, at most."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
     if path.suffix.lower() != ".onnx":
         raise InputError(f"{path}: the name must end in .onnx.")
     refuse_foreign(path)
-    onnxruntime.disable_telemetry_events()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     runner = model.runner(torch.device("cpu"))
     deployed = Deployed(runner, model.size).eval()
@@ -88,8 +84,7 @@ def export_onnx(model: TrainedModel, path: Path) -> tuple[float, float]:
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
     content = program.model_proto.SerializeToString()
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    detections, scores, boxes = session.run(OUTPUTS, {"window": checked_on.numpy()})
+    detections, scores, boxes = session_for(content).run(OUTPUTS, {"window": checked_on.numpy()})
     seen = np.abs(expected[2]) < 2 * max(model.size)  # an idle anchor's box may be anything
     errors = np.abs(scores - expected[1]).max(), np.abs(boxes - expected[2])[seen].max()
     if not (errors[0] < SCORE_TOLERANCE and errors[1] < PIXEL_TOLERANCE):

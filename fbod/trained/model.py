@@ -1,6 +1,7 @@
 """A trained detector with all that using it needs, and its folder on disk."""
 
 import hashlib
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -18,8 +19,10 @@ from fbod.inference.calibration import Calibration
 from fbod.inference.events import Event
 from fbod.inference.following import Detections, ended_events
 from fbod.inference.mask import Mask
+from fbod.inference.onnx_runtime import in_onnxruntime
 from fbod.inference.pipeline import DetectionPipeline
 from fbod.inference.runner import Runner, Weights
+from fbod.inference.skimming import LEAST_PIXELS
 from fbod.labels.clip import Clip
 from fbod.labels.labelled_frames import LabelledFrames
 from fbod.media.context import TemporalContext
@@ -98,10 +101,13 @@ class TrainedModel:
     ) -> DetectionPipeline:
         cut = self.threshold if confidence is None else checked(Share, confidence, "confidence")
         watched = Mask.read(Path(mask)) if mask else None
+        runner = self.runner()
         # A network that trains on crops is sure to work on them.
-        skims = not thorough and bool(self.model.meta_model().recipe.crop)
+        suits = self.model.meta_model().recipe.crop and math.prod(self.size) >= LEAST_PIXELS
+        if skims := bool(suits and runner.device.type == "cpu" and not thorough):
+            runner.exported = in_onnxruntime(runner.detector)
         return DetectionPipeline(
-            self.runner(), self.size, self.names, cut, tiled, self.scale, watched, skims
+            runner, self.size, self.names, cut, tiled, self.scale, watched, skims
         )
 
     def sources(self, target: str | Path, diagnostics: Diagnostics) -> Sequence[Source]:

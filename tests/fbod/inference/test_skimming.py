@@ -1,22 +1,30 @@
 """The short cuts of `detect`, against the long way."""
 
-from contextlib import ExitStack
+import math
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from scipy.ndimage import center_of_mass
 from torchvision.ops import batched_nms
 
 import fbod
+from fbod.diagnostics import Diagnostics
 from fbod.inference.nms import survivors
+from fbod.inference.onnx_runtime import in_onnxruntime
 from fbod.inference.skimming import skimmed, stretches
 from fbod.inference.windows import FrameWindow
+from fbod.inference.writers import settling
 from fbod.media.footage import Images
 from fbod.media.letterbox import Letterbox
+from fbod.media.live import Stream
 from fbod.media.video import Video
+from fbod.models.compact import FbodNano
 from fbod.synthetic.dataset import Synthetic
+from fbod.synthetic.scenes import Scene
 from tests.fbod.media.test_live_streams import as_mjpeg, serving
 from tests.searching import rows
 
@@ -46,8 +54,12 @@ def test_objects_are_found_in_every_frame_however_fast_or_many(speed, count):
         wholes.append(window.frame)
         return spots_in(window.planes[0])
 
-    for stretch in stretches(windows_with(points, Video(Path("a"), SIZE, 30.0)), False):
-        found = skimmed(stretch, whole, lambda crops: [spots_in(c[0]) for c in crops], 0.5)
+    def in_crops(crops):
+        spots = [spots_in(crop[0]) for crop in crops]
+        return np.array([np.pad(own, [(0, count - len(own)), (0, 0)]) for own in spots])
+
+    for stretch in stretches(windows_with(points, Video(Path("a"), SIZE, 30.0))):
+        found = skimmed(stretch, whole, in_crops, 0.5)
         for window, own in zip(stretch, found, strict=True):
             assert set(map(tuple, own[:, :2] + 5)) == set(map(tuple, points[window.frame]))
     assert len(wholes) < 10 if (speed, count) in ((3, 1), (10, 4)) else len(wholes) == 24
@@ -55,7 +67,7 @@ def test_objects_are_found_in_every_frame_however_fast_or_many(speed, count):
 
 def test_images_are_all_searched_whole():
     windows = windows_with([np.zeros((0, 2), int)] * 6, Images(Path("a"), SIZE, {}))
-    assert list(map(len, stretches(windows, False))) == [1] * 6
+    assert list(map(len, stretches(windows))) == [1] * 6
 
 
 def test_a_real_network_finds_nearly_the_same_either_way(tiny_model):
@@ -69,6 +81,46 @@ def test_a_real_network_finds_nearly_the_same_either_way(tiny_model):
         pairs = [(box, b.boxes) for a, b in zip(ours, theirs, strict=True) for box in a.boxes]
         assert len(pairs) > 20
         assert np.mean([np.abs(own - box).max(1).min(initial=99) < 1 for box, own in pairs]) > 0.85
+
+
+@pytest.mark.parametrize("averaged", [False, True])
+def test_onnxruntime_gives_pytorchs_candidates(tiny_model, averaged):
+    model = fbod.load_model(tiny_model)
+    model = replace(model, size=(384, 256), peers=model.peers[:1] * 2, averaged=averaged)
+    scene = Scene(model.size, 4, np.random.default_rng(0))
+    planes = [Letterbox(model.size, model.size).planes(scene.render(n)[0]) for n in range(5)]
+    runner, windows = model.pipeline().runner, torch.as_tensor(np.array([planes]))
+    assert runner.exported
+    ours, theirs = (
+        each.candidates(windows)[:, :4] for each in (runner, model.runner(runner.device))
+    )
+    torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-3)
+
+
+def test_a_network_that_tracing_would_falsify_stays_with_pytorch():
+    class ByBatch(FbodNano):
+        def forward(self, inputs):
+            prediction = super().forward(inputs)
+            return prediction._replace(logits=prediction.logits + len(inputs))
+
+    for detector, survives in ((FbodNano(), True), (ByBatch(), False)):
+        detector.fit_heads(1, 1)
+        detector.eval().freeze()
+        assert bool(in_onnxruntime(detector)) == survives
+
+
+@pytest.mark.parametrize("source", [(1920, 1080), (1281, 721), (3840, 2160)])
+def test_shrinking_loses_no_speck_and_moves_none(source):
+    fit = Letterbox(source, (320, 256))
+    side = math.ceil(1 / fit.scale)
+    for x, y in np.random.default_rng(0).integers(50, 600, (12, 2)):
+        image = np.zeros((*source[::-1], 3), np.uint8)
+        image[y : y + side, x : x + side] = 255
+        x1, y1, x2, y2 = fit.picture
+        shown = fit.planes(image)[0, y1:y2, x1:x2].astype(float)
+        assert shown.sum() == pytest.approx(255 * (side * fit.scale) ** 2, rel=0.5)
+        middle = (np.array([y, x]) + side / 2) * fit.scale - 0.5
+        assert center_of_mass(shown) == pytest.approx(middle, abs=0.3)
 
 
 @pytest.mark.parametrize("classifiers", [1, 2])
@@ -129,3 +181,28 @@ def test_cameras_are_watched_side_by_side(cli, tiny_model, tmp_path, monkeypatch
         "detect", tiny_model, videos[0], "rtsp://127.0.0.1:1/a", "--output", "a.csv", status=2
     )
     assert "either files or streams" in mixed.err
+
+
+def test_a_dead_cameras_last_rows_and_events_are_written_while_others_go_on(
+    tiny_model, monkeypatch
+):
+    monkeypatch.setattr("fbod.media.live.REJOIN_SECONDS", 0.1)
+    video = Synthetic(1, 1, 1, frames=30, size=(96, 64)).folder() / "videos/test/test_0.mp4"
+    stream, model = (
+        as_mjpeg([f.image for f in Video.open(video).play()]),
+        fbod.load_model(tiny_model),
+    )
+    passed = []
+    with serving(stream) as dying, serving(stream * 300) as lasting:
+        sources = [Stream.open(dying), Stream.open(lasting)]
+        watched = model.pipeline().in_sources(sources, Diagnostics())
+        with closing(watched), settling([passed.append], 1.0) as take:
+            for found in watched:
+                take(found)
+                if sum(each.source is sources[0] for each in passed) == 30:
+                    break
+            else:
+                pytest.fail("its last frames were held to the end")
+    tracks = {track for each in passed if each.source is sources[0] for track in each.tracks}
+    assert tracks
+    assert all(track.over for track in tracks)
