@@ -40,6 +40,8 @@ PATIENT = {
     "RAY_gcs_rpc_server_connect_timeout_s": "60",
     "RAY_health_check_failure_threshold": "60",
 }
+# Even without the dashboard, the first queries cloud metadata services. The others cost a second.
+UNWANTED = ("start_api_server", "start_monitor", "start_log_monitor")
 START_ATTEMPTS = 3  # one limit, of 30 seconds, cannot be set
 QUIET = {
     "RAY_AIR_NEW_OUTPUT": "0",
@@ -59,8 +61,9 @@ def local_ray(resources: TrialResources) -> Iterator[Path]:
     os.environ.update(LOOPBACK_ONLY, RAY_AUTH_TOKEN=secrets.token_hex(32))
     import ray._private.node
 
-    # Even without the dashboard this starts a server that queries cloud metadata services.
-    ray._private.node.Node.start_api_server = lambda self, **_: None  # type: ignore[method-assign]
+    for starter in UNWANTED:
+        getattr(ray._private.node.Node, starter)  # so that a new name in Ray is noticed
+        setattr(ray._private.node.Node, starter, lambda self, **_: None)
     options = {
         "address": "local",
         "num_cpus": resources.cpus * resources.slots,
