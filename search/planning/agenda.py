@@ -90,14 +90,11 @@ class Agenda:
 
     def _begin_searches(self) -> bool:
         """An entry waits for those before it that choose a value which it must share."""
-        begun, shared = len(self._samplers), self._manifest.shared
-        for number, (label, entry) in enumerate(self._entries.items()):
+        begun = len(self._samplers)
+        for label, entry in self._entries.items():
             if label in self._samplers:
                 continue
-            keys = set(shared.get(label, ()))
-            choosers = [
-                each for each in self._manifest.labels[:number] if keys & {*shared.get(each, ())}
-            ]
+            choosers = set[str]().union(*self._manifest.choosers(label).values())
             if all(map(self._has_searched, choosers)):
                 entries = self._standings() if choosers else []
                 self._settled[label] = settled_values(self._manifest, entries, label)

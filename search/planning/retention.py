@@ -50,7 +50,4 @@ class WeightRetention:
 
     def _inherited(self, trial: Trial) -> list[object]:
         own = self._manifest.record_of(trial.condition) or self._manifest
-        earlier = own.labels[: own.labels.index(trial.label)]
-        chosen = {key for label in earlier for key in own.shared.get(label, ())}
-        values = trial.setting.flat()
-        return [values.get(key) for key in own.shared.get(trial.label, ()) if key in chosen]
+        return list(map(trial.setting.flat().get, own.choosers(trial.label)))

@@ -72,12 +72,12 @@ def standings(manifest: Manifest, finished: Iterable[Finished]) -> list[Standing
 
 def settled_values(manifest: Manifest, entries: list[Standing], label: str) -> dict[str, Any]:
     """Return what earlier entries have chosen for the keys that `label` shares with them."""
-    earlier, values = manifest.labels[: manifest.labels.index(label)], dict[str, Any]()
-    for entry in (entry for entry in entries if entry.label in earlier):
-        chosen = entry.best[0].setting.flat()
-        keys = chosen.keys() & manifest.shared.get(entry.label, ())
-        values = {key: chosen[key] for key in keys} | values
-    return {key: values[key] for key in manifest.shared.get(label, ()) if key in values}
+    chosen = {entry.label: entry.best[0].setting.flat() for entry in entries}
+    offers = {
+        key: [chosen[each][key] for each in choosers if key in chosen.get(each, ())]
+        for key, choosers in manifest.choosers(label).items()
+    }
+    return {key: values[0] for key, values in offers.items() if values}
 
 
 def agrees(trial: Trial, settled: Iterable[tuple[str, Any]]) -> bool:

@@ -47,6 +47,15 @@ class Manifest:
     others: list["Manifest"] = field(default_factory=list)  # today's later conditions
     dropped: list["Manifest"] = field(default_factory=list)  # those no longer in the file
 
+    def choosers(self, label: str) -> dict[str, list[str]]:
+        """Return the keys whose value `label` takes over, each with the earlier entries to ask."""
+        earlier = self.labels[: self.labels.index(label)]
+        return {
+            key: own
+            for key in self.shared.get(label, ())
+            if (own := [each for each in earlier if key in self.shared.get(each, ())])
+        }
+
     @classmethod
     def read(cls, folder: SearchFolder) -> "Manifest":
         def parsed(stored: dict[str, Any]) -> "Manifest":

@@ -111,7 +111,9 @@ def chosen(**figures):
         return trial, Result("complete", selection=[{"ap50": ap50}]) if ap50 else Result("failed")
 
     finished = [run(label, *each) for label, own in figures.items() for each in enumerate(own)]
-    manifest = SimpleNamespace(labels=list(figures), search=Search(), shared={}, former_rules=False)
+    manifest = SimpleNamespace(
+        labels=list(figures), search=Search(), choosers=lambda _: {}, former_rules=False
+    )
     return choose(standings(manifest, finished), manifest).winner[0]
 
 
