@@ -13,7 +13,7 @@ from annotated_types import Ge
 from fbod.data.splitting import divide_by_scene
 from fbod.diagnostics import Diagnostics
 from fbod.labels.assembly import Layout
-from fbod.labels.clip import Clip
+from fbod.labels.clip import STRETCH, Clip
 from fbod.labels.reading import Conventions, class_names, cleaned, read_splits
 from fbod.media.files import folded
 from fbod.media.footage import Footage, is_still
@@ -29,7 +29,6 @@ MaxFrames = Annotated[int, Ge(100)]
 LabelledCount = Annotated[int, Ge(1)]
 MAX_TRAINING_FRAMES = 120_000
 FEW_CLIPS = 20
-STRETCH = 16  # frames
 
 Divide = Callable[[dict[str, list[Clip]], Path, Layout, Diagnostics], Sequence[list[Clip]]]
 

@@ -28,6 +28,8 @@ BOX = np.dtype(
     ]
 )
 
+STRETCH = 16  # frames that stay together when footage is cut down, so that `every` thins them too
+
 
 @dataclass(frozen=True)
 class Clip:

@@ -7,13 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from fbod.diagnostics import Diagnostics
-from fbod.labels.clip import BOX, Clip
+from fbod.labels.clip import BOX, STRETCH, Clip
 from fbod.media.sources import footage_at
 from fbod.storage.hashes import file_key
 from strategies.errors import InputError
 
 MOST_SHARE = 0.3  # of the other training frames: hours of nothing must not crowd the objects out
-STRETCH = 16  # frames that stay together, so that `frame_step` thins them like any others
 
 
 def with_negatives(

@@ -45,6 +45,7 @@ class CompactNet(HeatMapDetector):
     """Goes down to stride 16, doubling its width, and adds its way back up to stride 4."""
 
     stride = 4
+    small_crops = True
 
     def __init__(self, width: int, weights: Path | None) -> None:
         super().__init__()

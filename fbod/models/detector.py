@@ -44,6 +44,7 @@ class Detector(nn.Module, ABC):
     reach = 2  # neighbouring frames that it sees on each side: 0 to 2
     nms_iou = 0.3
     many_classes = False  # whether `fit_heads` can give it several; else a `Namer` tells them apart
+    small_crops = False  # whether it takes any multiple of 16 pixels, as `detect` needs to skim
     max_gradient_norm: float | None = None
     goes_on_from: Path | None = None  # a model folder
 

@@ -102,8 +102,7 @@ class TrainedModel:
         cut = self.threshold if confidence is None else checked(Share, confidence, "confidence")
         watched = Mask.read(Path(mask)) if mask else None
         runner = self.runner()
-        # A network that trains on crops is sure to work on them.
-        suits = self.model.meta_model().recipe.crop and math.prod(self.size) >= LEAST_PIXELS
+        suits = self.model.meta_model().small_crops and math.prod(self.size) >= LEAST_PIXELS
         if skims := bool(suits and runner.device.type == "cpu" and not thorough):
             runner.exported = in_onnxruntime(runner.detector)
         return DetectionPipeline(

@@ -96,5 +96,5 @@ def _write_frames(
         for window in windows_of(footage, model.size, model.context, [c.frame for c in own])
     )
     with frames_to_label(folder, model.names, pool) as take:
-        for found in model.pipeline(tiled=False).at(windows):
+        for found in model.pipeline(tiled=False, thorough=True).at(windows):
             take(found)
