@@ -2,18 +2,31 @@
 
 import csv
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
 import tarfile
+import tempfile
 from pathlib import Path
 
 import pyarrow as pa
 
+from search.__main__ import main
 from tests.conftest import TINY
 
 # As the installed script: -P keeps the working directory off the import path.
 COMMAND = [sys.executable, "-P", "-m", "search"]
+FORKS = multiprocessing.get_context("forkserver")
+# Not Ray, which reads on import that it must stay on loopback.
+FORKS.set_forkserver_preload(
+    [
+        "tests.searching",
+        "search.commands.run",
+        "search.report.page",
+        "mlflow.store.tracking.sqlalchemy_store",
+    ]
+)
 METRICS = ["ap50", "ap75", "ap", "fdr", "recall"]
 QUICK = {
     "name": "quick",
@@ -40,12 +53,37 @@ def write_experiment(folder, **sections):
     return folder / "experiment.yaml"
 
 
-def command(*arguments, status=0, **options):
+def fresh_command(*arguments, status=0, **options):
     done = subprocess.run(
         [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+def command(*arguments, status=0, cwd=".", core=None):
+    """As `fresh_command`, but forked from a process that has done the seconds of imports."""
+    with tempfile.NamedTemporaryFile("r") as out, tempfile.NamedTemporaryFile("r") as errors:
+        surroundings = dict(os.environ), Path(cwd).resolve(), core, [out.name, errors.name]
+        process = FORKS.Process(target=_as_the_command, args=(arguments, *surroundings))
+        process.start()
+        process.join(600)
+        process.kill()
+        done = subprocess.CompletedProcess(arguments, process.exitcode, out.read(), errors.read())
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def _as_the_command(arguments, environment, cwd, core, outputs):
+    os.environ.clear()
+    os.environ.update(environment)
+    os.chdir(cwd)
+    if core is not None:
+        os.sched_setaffinity(0, [core])
+    for number, path in enumerate(outputs, 1):
+        os.dup2(os.open(path, os.O_WRONLY), number)
+    sys.argv[1:] = map(str, arguments)
+    main()
 
 
 def rows(path, **wanted):

@@ -29,6 +29,7 @@ from tests.searching import (
     QUICK,
     command,
     confidences,
+    fresh_command,
     metrics,
     rows,
     summary,
@@ -68,7 +69,7 @@ def searched(tmp_path_factory):
     folder = tmp_path_factory.mktemp("search")
     search = {"trials": 2, "seeds": 2, "metric": ["ap50", "fdr"]}
     file = write_experiment(folder, strategies=ENTRIES, search=search)
-    return file, folder / "runs" / "quick", command(file, cwd=folder)
+    return file, folder / "runs" / "quick", fresh_command(file, cwd=folder)
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ from fbod.media.footage import Images
 from fbod.media.letterbox import Letterbox
 from fbod.media.live import Stream
 from fbod.media.video import Video
-from fbod.models.compact import FbodNano
+from fbod.models.compact import CompactNet, FbodNano
 from fbod.synthetic.dataset import Synthetic
 from fbod.synthetic.scenes import Scene
 from tests.fbod.media.test_live_streams import as_mjpeg, serving
@@ -81,6 +81,13 @@ def test_a_real_network_finds_nearly_the_same_either_way(tiny_model):
         pairs = [(box, b.boxes) for a, b in zip(ours, theirs, strict=True) for box in a.boxes]
         assert len(pairs) > 20
         assert np.mean([np.abs(own - box).max(1).min(initial=99) < 1 for box, own in pairs]) > 0.85
+
+
+def test_a_plug_ins_network_is_not_shown_crops_that_it_may_not_take(tiny_model, monkeypatch):
+    model = replace(fbod.load_model(tiny_model), size=(384, 256))
+    assert model.pipeline().skims
+    monkeypatch.delattr(CompactNet, "small_crops")
+    assert not model.pipeline().skims
 
 
 @pytest.mark.parametrize("averaged", [False, True])

@@ -13,6 +13,7 @@ import fbod
 from fbod.active.cycles import divided, pick_more
 from fbod.batching.frameset import FrameSet
 from fbod.evaluation.evaluate import evaluate
+from fbod.models.fbod_net import Stage
 from fbod.runtime.executors import make_executor
 from fbod.synthetic.dataset import Synthetic
 from fbod.training.checkpoint import resume_checkpoint, save_checkpoint
@@ -64,7 +65,9 @@ def assert_alike(captured, eager, priors, strategy, recipe):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_every_exchange_on_one_set_of_graphs_matches_eager_runs(frames, name):
+def test_every_exchange_on_one_set_of_graphs_matches_eager_runs(frames, name, monkeypatch):
+    if not REAL:  # repeated blocks show nothing new here, and take long
+        monkeypatch.setattr("fbod.models.fbod_net.Stage", lambda width, _: Stage(width, 1))
     (model, recipe), frames = MODELS[name], frames.part(np.arange(2 if name == "paper" else 4) * 8)
     captured, eager = (Trainer(frames, model, recipe, GPU, capture=each) for each in (True, False))
     priors = train_priors(eager, recipe, epochs=0)

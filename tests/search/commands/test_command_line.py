@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from search.store.folder import SearchFolder
-from tests.searching import COMMAND, command, rows, write_experiment
+from tests.searching import COMMAND, command, fresh_command, rows, write_experiment
 
 pytestmark = pytest.mark.slow
 SHOWING_IMPORTS = {"PYTHONPROFILEIMPORTTIME": "1", "FBOD_SEARCH_DEBUG": "1"}
@@ -16,7 +16,7 @@ SHOWING_IMPORTS = {"PYTHONPROFILEIMPORTTIME": "1", "FBOD_SEARCH_DEBUG": "1"}
 def refusal(*arguments, **options):
     """Return the one line of a refusal that came before Ray was so much as imported."""
     environment = os.environ | SHOWING_IMPORTS
-    lines = command(*arguments, status=2, env=environment, **options).stderr.splitlines()
+    lines = fresh_command(*arguments, status=2, env=environment, **options).stderr.splitlines()
     assert not any(line.endswith("| ray") or line.endswith("  ray") for line in lines)
     (message,) = (line for line in lines if line.startswith("error:"))
     return message

@@ -20,7 +20,7 @@ from search.offline import OFFLINE
 from search.worker.resources import Machine, allocate
 from tests import services
 from tests.label_writers import Reel, put
-from tests.searching import COMMAND, command, cut_short, rows, stored_search, write_experiment
+from tests.searching import COMMAND, cut_short, fresh_command, rows, stored_search, write_experiment
 
 pytestmark = pytest.mark.slow
 LATIN = os.fsdecode(b"caf\xe9")
@@ -57,23 +57,23 @@ def wait_until(condition, process):
 
 
 def test_version_and_short_help():
-    assert command("--version").stdout == f"fbod-search {version('fbod-search')}\n"
-    assert command("-h").stdout == command("--help").stdout
-    assert "--tile" in command("detect", "-h").stdout
-    assert "Missing argument" in command("detect", status=2).stderr
+    assert fresh_command("--version").stdout == f"fbod-search {version('fbod-search')}\n"
+    assert fresh_command("-h").stdout == fresh_command("--help").stdout
+    assert "--tile" in fresh_command("detect", "-h").stdout
+    assert "Missing argument" in fresh_command("detect", status=2).stderr
 
 
 def test_no_library_has_the_last_word(tiny_model, tmp_path):
-    assert command("export", tiny_model, "--output", tmp_path / "a.onnx").stderr == ""
+    assert fresh_command("export", tiny_model, "--output", tmp_path / "a.onnx").stderr == ""
 
 
 def test_a_bug_ends_in_one_line_and_can_be_looked_into(tiny_model, tmp_path):
     put(tmp_path / "bug.py", "from fbod.trained import model\nmodel.read_json = lambda _: {}['x']")
     arguments = ["evaluate", tiny_model, tmp_path, "--plugin", tmp_path / "bug.py"]
-    (line,) = command(*arguments, status=1).stderr.splitlines()
+    (line,) = fresh_command(*arguments, status=1).stderr.splitlines()
     assert line.startswith("error: unexpected KeyError")
     debugging = os.environ | {"FBOD_SEARCH_DEBUG": "1"}
-    assert "Traceback" in command(*arguments, status=1, env=debugging).stderr
+    assert "Traceback" in fresh_command(*arguments, status=1, env=debugging).stderr
 
 
 @pytest.fixture
@@ -117,7 +117,7 @@ def test_a_killed_dry_run_leaves_no_process(waiting, tmp_path, number):
 
 def test_if_ray_does_not_start_in_time_the_command_says_so(tmp_path):
     no_time = os.environ | {"RAY_gcs_server_port_wait_time_s": "0"}
-    done = command(write_experiment(tmp_path), cwd=tmp_path, env=no_time, status=2)
+    done = fresh_command(write_experiment(tmp_path), cwd=tmp_path, env=no_time, status=2)
     assert done.stderr.startswith("error: Ray does not start.")
     assert len(done.stderr.splitlines()) == 1
 
@@ -144,19 +144,21 @@ def test_names_in_latin_1_or_with_escapes_go_through_a_whole_search(tiny_folder,
         for old, new in odd.items():
             if path.name.startswith(old):
                 path.rename(path.with_name(path.name.replace(old, new)))
-    printed = command("inspect", data, cwd=tmp_path).stdout
+    printed = fresh_command("inspect", data, cwd=tmp_path).stdout
     assert r"caf\xe92" in printed
     assert r"\x1b[2Jred" in printed
 
-    command("init", data, cwd=tmp_path)
+    fresh_command("init", data, cwd=tmp_path)
     short = ["--set=training={prior_epochs: 0, epochs: 6}", "--set=strategies=[all-samples]"]
-    done = command("experiments.yaml", *short, "--set=search.seeds=0", "--output=out", cwd=tmp_path)
+    done = fresh_command(
+        "experiments.yaml", *short, "--set=search.seeds=0", "--output=out", cwd=tmp_path
+    )
     assert done.stderr == ""
     assert load_experiment(tmp_path / "out/best/experiment.yaml").data.path == data
 
     best = shutil.copytree(tmp_path / "out/best", data / "best")
     outputs = ["--output", data / "a.csv", "--annotated", data / f"{LATIN}.mp4", "--confidence=0"]
-    assert command("detect", best, data / f"videos/test/{LATIN}2.mp4", *outputs).stderr == ""
+    assert fresh_command("detect", best, data / f"videos/test/{LATIN}2.mp4", *outputs).stderr == ""
     assert b"caf\xe92.mp4" in (data / "a.csv").read_bytes()
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.conftest import ROOT
-from tests.searching import command, confidences, rows, summary, write_experiment
+from tests.searching import command, confidences, fresh_command, rows, summary, write_experiment
 
 pytestmark = pytest.mark.slow
 PAGE = (ROOT / "docs" / "plugins.md").read_text()
@@ -73,7 +73,7 @@ def searched(tmp_path_factory):
     file = write_experiment(folder, strategies=entries, **sections)
     path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
     options = {"cwd": folder, "env": os.environ | {"PYTHONPATH": path}}
-    command(file, **options)
+    fresh_command(file, **options)
     return file, folder / "runs/quick", options
 
 
@@ -120,7 +120,7 @@ def test_a_plug_ins_model_loads_only_with_its_file(searched, tiny_folder):
 
 
 def test_strategies_lists_a_plug_ins_parameters(searched):
-    listed = command("strategies", "strategies.py", **searched[2]).stdout
+    listed = fresh_command("strategies", "strategies.py", **searched[2]).stdout
     assert re.search(
         r"cpl-sigmoid +Co-paced learning with a soft threshold.\s+xi0=0.8  sharpness=10.0", listed
     )
@@ -130,7 +130,7 @@ def test_an_edited_plug_in_never_reuses_old_results(searched):
     file, _, options = searched
     (file.parent / "strategies.py").write_text(SIGMOID.replace("1 - progress", "1 - progress**2"))
     try:
-        assert "the code of cpl-sigmoid" in command(file, status=2, **options).stderr
+        assert "the code of cpl-sigmoid" in fresh_command(file, status=2, **options).stderr
     finally:
         (file.parent / "strategies.py").write_text(SIGMOID)
 

@@ -1,7 +1,6 @@
 """Searches that must agree with each other: repeated, interrupted, or with other test labels."""
 
 import ipaddress
-import os
 import random
 import shutil
 import time
@@ -36,10 +35,6 @@ LABELS = ("easy-samples", "cpl-bc")
 CORE = psutil.Process().cpu_affinity()[-1]
 
 
-def on_one_core():
-    os.sched_setaffinity(0, [CORE])
-
-
 @pytest.fixture(scope="module")
 def ungraded(tiny_folder, tmp_path_factory):
     folder = shutil.copytree(tiny_folder, tmp_path_factory.mktemp("ungraded") / "data")
@@ -51,7 +46,7 @@ def ungraded(tiny_folder, tmp_path_factory):
 @pytest.fixture(scope="module")
 def undisturbed(ungraded):
     file = write_experiment(ungraded.parent, data={"path": str(ungraded)}, **SEARCH)
-    done = command(file, "--output", ungraded.parent / "output", preexec_fn=on_one_core)
+    done = command(file, "--output", ungraded.parent / "output", core=CORE)
     return file, ungraded.parent / "output", done
 
 
@@ -88,9 +83,7 @@ def test_other_test_labels_change_no_choice(undisturbed, ungraded, tmp_path):
     data = shutil.copytree(ungraded, tmp_path / "data")
     for path in data.glob("labels/test/*.xml"):
         write_voc(path, TINY["size"], np.array([[2, 2, 90, 60]] * 5), np.full(5, 3))
-    command(
-        file, "--output", tmp_path / "output", "--set", f"data.path={data}", preexec_fn=on_one_core
-    )
+    command(file, "--output", tmp_path / "output", "--set", f"data.path={data}", core=CORE)
     assert choices(tmp_path / "output") == choices(output)
     original, changed = summary(output)["best"], summary(tmp_path / "output")["best"]
     for key in ("test", "fdr_at_threshold", "recall_at_threshold"):

@@ -14,7 +14,7 @@ import pytest
 from mlflow import MlflowClient
 
 from tests import services
-from tests.searching import COMMAND, command, rows, write_experiment
+from tests.searching import COMMAND, fresh_command, rows, write_experiment
 
 pytestmark = pytest.mark.slow
 PASSWORD = "hunter2-s3cret"
@@ -126,7 +126,7 @@ def test_a_search_with_a_plug_in_finishes_though_a_node_is_killed(tmp_path):
         assert not [p for p in written if p.is_file() and PASSWORD.encode() in p.read_bytes()]
 
         more = ["--set", "resources={gpus: 1}"]
-        assert "no GPU" in command(*arguments, *more, status=2, env=environment).stderr
+        assert "no GPU" in fresh_command(*arguments, *more, status=2, env=environment).stderr
         asked = [sys.executable, "-c", CHECK, address, output, tmp_path / "unmounted.mp4"]
         answer = subprocess.run(asked, env=environment, capture_output=True, text=True).stderr
         assert re.search(r"unmounted\.mp4: the node .* cannot see it", answer)
