@@ -21,7 +21,7 @@ from fbod.inference.windows import FrameWindow, all_windows, in_batches
 from fbod.media.letterbox import Letterbox
 from fbod.media.live import Stream
 from fbod.media.sources import Source
-from fbod.runtime.threads import parallel_map, prefetched
+from fbod.runtime.threads import parallel_map, prefetched, side_by_side
 from strategies.errors import InputError
 
 MUCH_LARGER = 1.75  # than in training, after which objects may have shrunk away
@@ -75,7 +75,7 @@ class DetectionPipeline:
 
         live = any(isinstance(source, Stream) for source in sources)
         if live and sources[1:]:
-            yield from prefetched(*(in_turn([source]) for source in sources))
+            yield from side_by_side([in_turn([source]) for source in sources])
         else:
             yield from in_turn(sources)
         if faults:

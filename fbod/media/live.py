@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -13,14 +14,14 @@ import numpy as np
 from fbod.errors import without_credentials
 from fbod.media.frames import Frame
 from fbod.media.video import BAD_PACKETS, open_capture, size_and_rate
-from fbod.runtime.limits import usable_cores
 from strategies.errors import InputError
 
 SILENCE_SECONDS = 10  # after which a connection counts as broken
 REJOIN_SECONDS = 30.0
 BAD_PACKET_SECONDS = 1.0  # of packets that do not decode, after which it does too
 LAG_SECONDS = 2.0  # by which detection may fall behind a camera
-BUSY = 0.7  # of all cores
+FADING = 0.95  # from frame to frame, of the times that say whether it keeps up
+SCHEDULED = next(Path("/proc/thread-self").glob("schedstat"), None)
 HEADER_SLACK_SECONDS = 0.5  # many containers only estimate their length
 
 log = logging.getLogger("fbod")
@@ -67,19 +68,20 @@ class Stream:
         if self.capture.get(cv2.CAP_PROP_FRAME_COUNT) > 0:
             yield from frames
             return
-        behind, dropped, count, cores = 0.0, 0, 0, usable_cores()
-        asked = _clocks()
+        behind, dropped, count, lately = 0.0, 0, 0, np.zeros(2)
+        held, before = 0.0, _clocks()
         try:
             for count, frame in enumerate(frames, 1):  # noqa: B007
-                # Waiting for the camera is no delay. Waiting for a core is, when all are busy.
-                waited, own_work, all_work = (offered := _clocks()) - asked
-                behind += waited if all_work > BUSY * cores * waited else own_work
+                passed, working = (now := _clocks()) - before
+                lately = FADING * lately + (passed - held, working)
+                # If it mostly sleeps for its frames, the camera is the slow one.
+                delay = held + working if lately[0] > 2 * lately[1] else passed
+                behind = max(0.0, behind + delay - 1 / self.rate)
                 if behind <= LAG_SECONDS:
                     yield frame
                 elif (dropped := dropped + 1) == 1:
                     log.warning("%s outruns this machine, so frames are dropped.", self.path)
-                asked = _clocks()
-                behind = max(0.0, behind + asked[0] - offered[0] - 1 / self.rate)
+                held, before = time.monotonic() - now[0], now
         finally:
             if dropped:
                 log.warning("%s: dropped %d of %d frames.", self.path, dropped, count)
@@ -127,7 +129,9 @@ class Stream:
 
 
 def _clocks() -> np.ndarray:
-    return np.array([time.monotonic(), time.thread_time(), time.process_time()])
+    """Return the time, and how long this thread has run or, if the kernel says, stood ready to."""
+    ready = int(SCHEDULED.read_bytes().split()[1]) / 1e9 if SCHEDULED else 0.0
+    return np.array([time.monotonic(), time.thread_time() + ready])
 
 
 def _connect(address: str) -> cv2.VideoCapture:

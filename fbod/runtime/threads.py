@@ -3,7 +3,7 @@
 import queue
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain
@@ -72,6 +72,20 @@ def prefetched[Item](*sources: Iterable[Item]) -> Generator[Item]:
             ahead.get_nowait()
         for producer in producers:
             producer.join(timeout=2)  # a stalled stream may never give another frame
+
+
+def side_by_side[Item](sources: Sequence[Iterable[Item]]) -> Iterator[Item]:
+    """Produce each source's items on its own share of torch's threads."""
+    threads = torch.get_num_threads()
+
+    def on_a_share(items: Iterable[Item]) -> Iterator[Item]:
+        _use_threads(max(1, threads // len(sources)))
+        yield from items
+
+    try:
+        yield from prefetched(*map(on_a_share, sources))
+    finally:
+        torch.set_num_threads(threads)
 
 
 @contextmanager

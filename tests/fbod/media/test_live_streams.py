@@ -1,15 +1,20 @@
 """`detect` on a real HTTP server whose stream breaks."""
 
+import hashlib
 import http.server
 import threading
-from contextlib import contextmanager, suppress
+import time
+from contextlib import ExitStack, contextmanager, suppress
 
 import cv2
 import numpy as np
 import pytest
 
 import fbod
+from fbod.media.live import Stream
 from fbod.media.video import Video
+from fbod.runtime.limits import usable_cores
+from fbod.runtime.threads import repeating
 from fbod.synthetic.dataset import Synthetic
 from tests.searching import rows
 
@@ -94,3 +99,12 @@ def test_one_bad_packet_costs_one_frame(tiny_model, images, caplog):
 def test_a_recording_that_is_cut_goes_on_where_it_was_and_then_ends(tiny_model, images):
     with serving(as_mjpeg(images[:15]), *[as_mjpeg(images)] * 9) as address:
         assert played(tiny_model, address) == (list(range(FRAMES)), None)
+
+
+def test_waiting_for_a_slow_camera_is_no_lag_however_busy_the_cores(images, monkeypatch):
+    monkeypatch.setattr("fbod.media.live.LAG_SECONDS", 0.6)
+    slowly = (time.sleep(0.1) or number for number in range(20))  # it says 25 a second
+    with serving(as_mjpeg(images)) as address, ExitStack() as stack:
+        for _ in range(usable_cores()):
+            stack.enter_context(repeating(lambda: hashlib.sha256(bytes(2**22)), 0))
+        assert list(Stream.open(address).keeping_up(slowly)) == list(range(20))
