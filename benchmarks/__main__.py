@@ -18,7 +18,7 @@ ON_A_CPU = ["commands", "start", "overhead", "by_hand", "race", "wide", "detect"
 ON_A_GPU = ["epoch", "throughput"]
 ON_GENERATED_FOOTAGE = {
     *("by_hand", "commands", "faults", "hours", "overhead", "pool", "start", "step"),
-    *("transfer", "trials", "verdicts", "wide"),
+    *("long_video", "transfer", "trials", "verdicts", "wide"),
 }
 ON_REAL_FOOTAGE = {
     *("accuracy", "cache", "cameras", "cpu_epoch", "detect", "epoch", "race", "repair"),
