@@ -51,10 +51,14 @@ def write_starter(audit: Audit, data: Path, options: dict[str, Any], file: Path)
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters["yaml"] = partial(json.dumps, default=str)  # a user's names stay text
+
+    def from_the_file(path: Path) -> str:
+        return os.path.relpath(path.resolve(), file.resolve().parent)
+
+    templates.filters["yaml"] = partial(json.dumps, default=from_the_file)  # names stay text
     text = templates.get_template("starter.yaml.jinja").render(
         name=printable(data.resolve().stem)[:80] or "footage",
-        path=os.path.relpath(data.resolve(), file.resolve().parent),
+        path=data,
         options={key: value for key, value in options.items() if value is not None},
         found=found,
         names=dataset.names,

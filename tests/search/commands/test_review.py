@@ -43,6 +43,7 @@ def test_decisions_survive_a_reload_and_become_the_only_labels(
 
     cli("init", "<b>raw, 1", "--output", "site.yaml", "--set", "data.corrections=site.csv")
     assert load_experiment(tmp_path / "site.yaml").data.corrections == [file]
+    assert str(tmp_path) not in (tmp_path / "site.yaml").read_text(), "so that the folder may move"
     other = "--set", f"model.weights={tiny_model}", "--set", "model.width=4"
     refusal = cli("site.yaml", *other, "--set", "data.classes=bird", status=2).err
     assert "holds another network" in refusal
