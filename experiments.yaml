@@ -1,4 +1,4 @@
-# A whole search on generated footage, in under five minutes on two cores: `make run`.
+# A whole search on generated footage, in about five minutes on two cores: `make run`.
 name: demo
 data:
   synthetic: {test_clips: 48, wrong_labels: 0}
